@@ -1,0 +1,29 @@
+"""NumPyro, in double precision."""
+
+import os
+from collections.abc import Mapping
+
+from crossbayes.backends.numpyro.source import numpyro_source
+from crossbayes.backends.protocol import Model, Notify
+from crossbayes.models.program import Cell, Program
+
+
+class NumPyro:
+    packages: tuple[str, ...] = ("numpyro", "jax", "jaxlib")
+
+    def environment(self) -> Mapping[str, str]:
+        flags = f"{os.environ.get('XLA_FLAGS', '')} --xla_cpu_multi_thread_eigen=false"
+        return {"JAX_ENABLE_X64": "1", "JAX_PLATFORMS": "cpu", "XLA_FLAGS": flags.strip()}
+
+    def source(self, program: Program) -> str:
+        return numpyro_source(program)
+
+    def load(self, notify: Notify) -> str:
+        from crossbayes.backends.numpyro.model import describe
+
+        return describe()
+
+    def bind(self, cell: Cell, notify: Notify) -> Model:
+        from crossbayes.backends.numpyro.model import NumPyroModel
+
+        return NumPyroModel(cell, self.source(cell.program), notify)

@@ -1,0 +1,115 @@
+"""A NumPyro model, compiled by XLA for one set of shapes and bound to a cell."""
+
+import pickle
+import platform
+import time
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental import serialize_executable
+
+from crossbayes.backends.cache import cached
+from crossbayes.backends.protocol import Chains, Notify, Settings, Start, batch_size, batches, rejecting
+from crossbayes.models.evaluate import Batch
+from crossbayes.models.expressions import Name
+from crossbayes.models.program import Cell
+from crossbayes.models.spec import Array
+
+_MOST_DENSE = 12  # dimensions; the first windows of the warm-up hold too few draws for more
+_loaded: dict[str, Any] = {}
+
+
+def describe() -> str:
+    return f"{jax.devices()[0].platform}, {jax.numpy.zeros(()).dtype}"
+
+
+def _toolchain() -> object:
+    """Machine code is valid only for these versions, this way of tracing and this kind of processor."""
+    features = sorted(name for name, present in np._core._multiarray_umath.__cpu_features__.items() if present)  # type: ignore[attr-defined]
+    tracing = Path(__file__).with_name("tracing.py").read_text(encoding="utf-8")
+    return version("numpyro"), jax.__version__, version("jaxlib"), tracing, platform.machine(), features, describe()
+
+
+class NumPyroModel:
+    def __init__(self, cell: Cell, source: str, notify: Notify) -> None:
+        self.cell, self.source, self.notify = cell, source, notify
+        self.sizes = {draw.size.id: cell.size_of(draw) for draw in cell.program.draws if isinstance(draw.size, Name)}
+        self.inputs = jax.device_put({name: value for name, value in cell.inputs.items() if name not in self.sizes})
+        self.layout = {name: (part.start, part.stop) for name, part in cell.layout.items()}
+
+    def _compiled(self, job: object, build: Callable[[Any, Any], Callable[..., Any]], *example: Any) -> Any:
+        """JAX's own persistent cache would still import NumPyro and trace the model in every run."""
+        shapes = jax.tree.map(lambda x: (np.shape(x), str(x.dtype)), (example, self.inputs))
+        key = repr((job, self.source, self.sizes, shapes))
+
+        def compile_into(folder: Path) -> None:
+            from crossbayes.backends.numpyro import tracing
+
+            self.notify("compiling")
+            function = build(tracing, tracing.scorer(self.source, self.layout, self.sizes))
+            _loaded[key] = jax.jit(function).lower(*example, self.inputs).compile()
+            (folder / "executable").write_bytes(pickle.dumps(serialize_executable.serialize(_loaded[key])))
+
+        if key not in _loaded:
+            folder = cached("numpyro", (key, _toolchain()), compile_into)
+        if key not in _loaded:
+            _register_lapack()
+            _loaded[key] = serialize_executable.deserialize_and_load(*pickle.loads((folder / "executable").read_bytes()))
+        return _loaded[key]
+
+    def _batched(self, job: str, build: Callable[[Any], Callable[..., Any]], points: Array, keep: slice) -> Any:
+        size = batch_size(self.cell, 2048)
+        blank = np.zeros((size, points.shape[1]))
+        function = self._compiled(job, lambda _, score: jax.vmap(build(score), (0, None)), blank)
+        parts = []
+        for batch in batches(points, size):
+            padded = batch if len(batch) == size else np.concatenate([batch, blank[len(batch) :]])
+            parts.append(jax.device_get(function(padded, self.inputs)[keep]))
+        return jax.tree.map(lambda *each: np.concatenate(each)[: len(points)], *parts)
+
+    def _scored(self, points: Array, output: int) -> Any:
+        return self._batched("score", lambda score: score, points, slice(output, output + 1))[0]
+
+    def evaluate(self, points: Array) -> Array:
+        return rejecting(self._scored(points, 0))
+
+    def terms(self, points: Array) -> dict[str, Array]:
+        return self._scored(points, 1)
+
+    def density(self, points: Array) -> Array:
+        return rejecting(np.sum(list(self.terms(points).values()), axis=0))
+
+    def values(self, points: Array) -> Batch:
+        return {name: np.moveaxis(value, 0, -1) for name, value in self._scored(points, 2).items()}
+
+    def gradient(self, points: Array) -> tuple[Array, Array]:
+        def with_gradient(score: Any) -> Callable[..., Any]:
+            return jax.value_and_grad(lambda point, inputs: score(point, inputs)[0])
+
+        log_density, gradient = self._batched("gradient", with_gradient, points, slice(None))
+        return rejecting(log_density), gradient
+
+    def sample(self, settings: Settings, start: Start) -> Chains:
+        dimension, informed = self.cell.dimension, start.covariance is not None
+        covariance = np.eye(dimension) if start.covariance is None else start.covariance
+        dense = informed and 1 < dimension <= _MOST_DENSE
+        metric = covariance if dense else np.diag(covariance)
+        seeds = np.random.SeedSequence(settings.seed).generate_state(settings.chains)
+        fixed = (metric, np.float64(settings.target_accept))
+        job = (dense, informed, settings.tune, settings.draws)
+        run = self._compiled(job, lambda tracing, score: tracing.sampler(score, *job), seeds[0], start.points[0], *fixed)
+        began = time.perf_counter()
+        chains = [jax.device_get(run(seed, first, *fixed, self.inputs)) for seed, first in zip(seeds, start.points, strict=True)]
+        points, diverging, steps, energy = (np.stack(part)[:, settings.tune :] for part in zip(*chains, strict=True))
+        return Chains(points, diverging, steps, energy, {"sampling": time.perf_counter() - began})
+
+
+def _register_lapack() -> None:
+    """Tracing does this as a side effect. Without it, loaded code that calls LAPACK crashes the process."""
+    from jaxlib.cpu import _lapack
+
+    _lapack.initialize()

@@ -1,0 +1,73 @@
+"""Turns a NumPyro model into pure functions of a flat point. Loaded only when something must be compiled."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpyro
+from numpyro import handlers
+from numpyro.distributions.transforms import biject_to
+from numpyro.infer.hmc import hmc
+
+from crossbayes.backends.printing import model_function
+
+numpyro.enable_validation(False)  # it would reject a rate of zero, and the checker has seen to the arguments
+
+type Scorer = Callable[[Any, dict[str, Any]], tuple[Any, dict[str, Any], dict[str, Any]]]
+
+
+def scorer(source: str, layout: dict[str, tuple[int, int]], sizes: dict[str, int]) -> Scorer:
+    """A function from a point and the inputs to the log density, the terms by step, and the draws' values."""
+    model = model_function(source)
+
+    def score(point: Any, inputs: dict[str, Any]) -> tuple[Any, dict[str, Any], dict[str, Any]]:
+        jacobians = []
+
+        def constrained(site: dict[str, Any]) -> Any:
+            if site["type"] != "sample" or site["is_observed"]:
+                return None
+            transform = biject_to(site["fn"].support)
+            free = point[slice(*layout[site["name"].split("__")[0]])].reshape(transform.inverse_shape(site["fn"].shape()))
+            value = transform(free)
+            jacobians.append(jnp.sum(transform.log_abs_det_jacobian(free, value)))
+            return value
+
+        trace = handlers.trace(handlers.substitute(model, substitute_fn=constrained)).get_trace(**inputs, **sizes)
+        terms: dict[str, Any] = {}
+        for name, site in trace.items():
+            if site["type"] == "sample":
+                step, _, part = name.partition("__")
+                value = jnp.sum(site["fn"].log_prob(site["value"]))
+                if part == "jacobian":
+                    jacobians.append(value)
+                else:
+                    terms[step] = terms.get(step, 0.0) + value
+        return sum(terms.values()) + sum(jacobians), terms, {name: trace[name]["value"] for name in layout}
+
+    return score
+
+
+def sampler(score: Scorer, dense: bool, informed: bool, tune: int, draws: int) -> Callable[..., Any]:
+    """One chain of NumPyro's NUTS, warm-up included. MCMC.run would compile again at every call."""
+
+    def run(seed: Any, first: Any, metric: Any, target_accept: Any, inputs: Any) -> Any:
+        init, step = hmc(lambda point: -score(point, inputs)[0], algo="NUTS")
+        state = init(
+            first,
+            tune,
+            inverse_mass_matrix=metric,
+            dense_mass=dense,
+            target_accept_prob=target_accept,
+            trajectory_length=None,
+            regularize_mass_matrix=not informed,  # regularising would undo what is known of tiny scales
+            rng_key=jax.random.key(seed),
+        )
+
+        def advance(state: Any, _: Any) -> tuple[Any, Any]:
+            state = step(state)
+            return state, (state.z, state.diverging, state.num_steps, state.energy)
+
+        return jax.lax.scan(advance, state, length=tune + draws)[1]
+
+    return run

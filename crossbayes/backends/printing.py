@@ -1,0 +1,56 @@
+"""What the printers share: operator precedence, and running Python source that one of them wrote."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from crossbayes.models.expressions import ARITHMETIC, ATOMIC, Apply, Expr, Label, Name, Number, operands, precedence
+
+HEADER = "Written by crossbayes. Data, sizes, bounds and pinned values are inputs."
+
+
+class PythonPrinter:
+    """Prints expressions for an array library, given a template for each operation."""
+
+    def __init__(self, module: str, templates: Mapping[str, str]) -> None:
+        self.module, self.templates = module, templates
+
+    def __call__(self, expr: Expr) -> str:
+        match expr:
+            case Number(value):
+                return f"{'-' * (value < 0)}{self.module}.inf" if math.isinf(value) else repr(value)
+            case Name(name):
+                return name
+            case Apply("whole" | "position", (Number(value),)):
+                return str(round(value))
+            case Apply("neg"):
+                return "-" + operands(expr, self)[0]
+            case Apply(op) if op in (*ARITHMETIC, "@"):
+                return f" {op} ".join(operands(expr, self))
+            case Apply("index", (base, position)):
+                return (self(base) if precedence(base) == ATOMIC else f"({self(base)})") + f"[{self(position)}]"
+            case Apply("list", items):
+                return f"{self.module}.stack([{', '.join(map(self, items))}])"
+            case Apply("concat", parts):
+                return f"{self.module}.concatenate([{', '.join(f'{self.module}.atleast_1d({self(p)})' for p in parts)}])"
+            case Apply(op, args):
+                return self.templates[op].format(*map(self, args))
+            case Label():
+                raise AssertionError("the checker resolves labels")
+
+
+def helpers_used(body: str, helpers: Mapping[str, str]) -> list[str]:
+    """The definitions that the body needs. A helper may use those that come before it."""
+    used: list[str] = []
+    for name, definition in reversed(helpers.items()):
+        if re.search(rf"(?<![\w.]){name}\(", "\n".join([body, *used])):
+            used.append(definition.strip("\n"))
+    return used[::-1]
+
+
+def model_function(source: str) -> Any:
+    """Runs source that a printer wrote from a lowered program, in which there is no text of the user's."""
+    namespace: dict[str, Any] = {"__name__": "generated_model"}
+    exec(compile(source, "<generated model>", "exec"), namespace)
+    return namespace["model"]

@@ -1,0 +1,135 @@
+"""A compiled PyMC model, bound to a cell."""
+
+import pickle
+import sys
+import time
+import warnings
+from collections.abc import Callable
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import cloudpickle
+import numpy as np
+import pymc as pm
+from pymc.blocking import DictToArrayBijection
+from pymc.step_methods.hmc import quadpotential
+
+from crossbayes.backends.cache import cached
+from crossbayes.backends.protocol import Chains, Notify, Settings, Start, batch_size, batches, is_correlated, rejecting
+from crossbayes.backends.pymc import graphs
+from crossbayes.errors import BackendError
+from crossbayes.models.evaluate import Batch
+from crossbayes.models.program import Cell
+from crossbayes.models.spec import Array
+
+sys.setrecursionlimit(50_000)  # pickling follows a graph to its full depth
+_loaded: dict[tuple[str, bool], tuple[Any, list[str]]] = {}
+
+
+class PyMCModel:
+    def __init__(self, cell: Cell, source: str, notify: Notify) -> None:
+        self.cell, self.source, self.notify = cell, source, notify
+        starts = np.array([*(part.start for part in cell.layout.values()), cell.dimension])
+        self.arguments = (starts, *cell.inputs.values())
+
+    def _compiled(self, batched: bool) -> tuple[Any, list[str]]:
+        """The rewritten graph is cached here; PyTensor keeps Numba's machine code for it."""
+        key = (self.source, batched)
+
+        def build(folder: Path) -> None:
+            self.notify("compiling")
+            _loaded[key] = graphs.compile_function(self.source, self.cell, batched)
+            (folder / "function").write_bytes(cloudpickle.dumps(_loaded[key]))
+
+        if key not in _loaded:
+            tools = [version(package) for package in ("pymc", "pytensor", "numba")]
+            recipe = Path(graphs.__file__).read_text(encoding="utf-8")
+            folder = cached("pymc", (key, self.cell.program.inputs, tools, recipe, sys.version), build)
+        if key not in _loaded:
+            _loaded[key] = pickle.loads((folder / "function").read_bytes())
+        return _loaded[key]
+
+    @cached_property
+    def with_gradient(self) -> Callable[[Array], tuple[Any, Array]]:
+        """Calls Numba's function directly: PyTensor's wrapper would cost more than a small density."""
+        function, arguments = self._compiled(batched=False)[0].vm.jit_fn, self.arguments
+        return lambda point: function(point, *arguments)
+
+    def _outputs(self, points: Array, keep: slice) -> list[Array]:
+        function, names = self._compiled(batched=True)
+        ranks = ([0] * (1 + len(names)) + [self.cell.program.ranks[name] for name in self.cell.layout])[keep]
+        parts = []
+        for batch in batches(np.ascontiguousarray(points), batch_size(self.cell)):
+            outputs = zip(function.vm.jit_fn(batch, *self.arguments)[keep], ranks, strict=True)
+            # An output that does not depend on the point has no axis for the batch.
+            parts.append([np.broadcast_to(x, (len(batch), *np.shape(x)[np.ndim(x) - rank :])) for x, rank in outputs])
+        return [np.concatenate(each) for each in zip(*parts, strict=True)]
+
+    def evaluate(self, points: Array) -> Array:
+        return rejecting(self._outputs(points, slice(1))[0])
+
+    def terms(self, points: Array) -> dict[str, Array]:
+        names = self._compiled(batched=True)[1]
+        return dict(zip(names, self._outputs(points, slice(1, 1 + len(names))), strict=True))
+
+    def density(self, points: Array) -> Array:
+        return rejecting(np.sum(list(self.terms(points).values()), axis=0))
+
+    def values(self, points: Array) -> Batch:
+        names = self._compiled(batched=True)[1]
+        outputs = self._outputs(points, slice(1 + len(names), None))
+        return {name: np.moveaxis(value, 0, -1) for name, value in zip(self.cell.layout, outputs, strict=True)}
+
+    def gradient(self, points: Array) -> tuple[Array, Array]:
+        log_density, gradient = np.empty(len(points)), np.empty(points.shape)
+        for i, point in enumerate(np.ascontiguousarray(points)):
+            log_density[i], gradient[i] = self.with_gradient(point)
+        return rejecting(log_density), gradient
+
+    def sample(self, settings: Settings, start: Start) -> Chains:
+        self.gradient(start.points)  # compiles, which is not sampling time
+        began = time.perf_counter()
+        generators = np.random.default_rng(settings.seed).spawn(settings.chains)
+        try:
+            chains = [self._chain(settings, first, start, rng) for first, rng in zip(start.points, generators, strict=True)]
+        except (pm.exceptions.SamplingError, ValueError) as error:
+            raise BackendError(f"PyMC could not sample: {error}") from None
+        points, diverging, steps, energy = (np.array(part) for part in zip(*chains, strict=True))
+        return Chains(points, diverging, steps.astype(np.int64), energy, {"sampling": time.perf_counter() - began})
+
+    def _chain(self, settings: Settings, first: Array, start: Start, rng: np.random.Generator) -> tuple[Any, ...]:
+        """Steps pm.NUTS by hand. pm.sample would compile again for each call, and record what we do not need."""
+        point = {"point": first}
+        with pm.Model() as holder:
+            pm.Flat("point", shape=len(first))
+        density = SimpleNamespace(
+            _pytensor_function=self.with_gradient, _raveled_inputs=True, _extra_vars_shared={}, dtype="float64"
+        )
+        nuts = pm.NUTS(
+            model=holder,
+            logp_dlogp_func=density,
+            initial_point=point,
+            potential=_potential(start, rng),
+            target_accept=settings.target_accept,
+            rng=rng,
+        )
+        position, kept = DictToArrayBijection.map(point), []
+        for iteration in range(-settings.tune, settings.draws):
+            if iteration == 0:
+                nuts.stop_tuning()
+            position, (stats,) = nuts.astep(position)
+            if iteration >= 0:
+                kept.append((position.data, stats["diverging"], stats["tree_size"], float(stats["energy"])))
+        return tuple(zip(*kept, strict=True))
+
+
+def _potential(start: Start, rng: np.random.Generator) -> Any:
+    mean, generator = start.points.mean(axis=0), rng.spawn(1)[0]
+    if is_correlated(start.covariance):
+        with warnings.catch_warnings(action="ignore"):  # that the class is experimental
+            return quadpotential.QuadPotentialFullAdapt(len(mean), mean, start.covariance, 10, update_window=20, rng=generator)
+    variance = np.ones(len(mean)) if start.covariance is None else np.diag(start.covariance)
+    return quadpotential.QuadPotentialDiagAdapt(len(mean), mean, variance, 10, rng=generator)

@@ -1,0 +1,129 @@
+"""Prints a program as a PyMC model."""
+
+from crossbayes.backends.printing import HEADER, PythonPrinter, helpers_used
+from crossbayes.models.expressions import Distribution, Expr, Name
+from crossbayes.models.program import Define, Draw, Factor, Observe, Program, Step
+
+# PyMC's class, and its keyword for each of the catalogue's arguments.
+DISTRIBUTIONS = {
+    "Normal": ("Normal", "mu", "sigma"),
+    "Cauchy": ("Cauchy", "alpha", "beta"),
+    "StudentT": ("StudentT", "nu", "mu", "sigma"),
+    "Laplace": ("Laplace", "mu", "b"),
+    "Logistic": ("Logistic", "mu", "s"),
+    "HalfNormal": ("HalfNormal", "sigma"),
+    "HalfCauchy": ("HalfCauchy", "beta"),
+    "HalfStudentT": ("HalfStudentT", "nu", "sigma"),
+    "LogNormal": ("LogNormal", "mu", "sigma"),
+    "Exponential": ("Exponential", "lam"),
+    "Gamma": ("Gamma", "alpha", "beta"),
+    "InverseGamma": ("InverseGamma", "alpha", "beta"),
+    "Weibull": ("Weibull", "alpha", "beta"),
+    "Beta": ("Beta", "alpha", "beta"),
+    "Uniform": ("Uniform", "lower", "upper"),
+    "Dirichlet": ("Dirichlet", "a"),
+    "MultivariateNormal": ("MvNormal", "mu", "cov"),
+    "Multinomial": ("Multinomial", "n", "p"),
+    "Bernoulli": ("Bernoulli", "p"),
+    "BernoulliLogit": ("Bernoulli", "logit_p"),
+    "Binomial": ("Binomial", "n", "p"),
+    "BinomialLogit": ("Binomial", "n", "logit_p"),
+    "BetaBinomial": ("BetaBinomial", "n", "alpha", "beta"),
+    "Poisson": ("Poisson", "mu"),
+    "NegativeBinomial": ("NegativeBinomial", "mu", "alpha"),
+    "Categorical": ("Categorical", "p"),
+    "Flat": ("Flat",),
+    "HalfFlat": ("HalfFlat",),
+}
+
+_SAME_NAME = "exp log log1p sqrt abs square sum mean std max min floor softplus log1mexp transpose diagonal flatten"
+OPERATIONS = {name: f"pt.{name}({{0}})" for name in _SAME_NAME.split()} | {
+    "expit": "pt.sigmoid({0})",
+    "logit": "pm.math.logit({0})",
+    "Phi": "(0.5 * pt.erfc(-({0}) * 0.5**0.5))",
+    "sd": "pt.std({0}, ddof=1)",
+    "maximum": "pt.maximum({0}, {1})",
+    "minimum": "pt.minimum({0}, {1})",
+    "cholesky": "pt.linalg.cholesky({0})",
+    "whole": 'pt.round({0}).astype("int64")',
+    "position": 'pt.round({0}).astype("int64")',
+    "wall": "pt.switch({0} >= 0, 0.0, -pt.inf)",
+    "asinh": "pt.arcsinh({0})",
+    "atan": "pt.arctan({0})",
+    "log_Phi": "log_phi({0})",
+    "probit_logit": "probit_logit({0})",
+    "gamma_p": "pt.gammainc({0}, {1})",
+    "gamma_q": "pt.gammaincc({0}, {1})",
+    "inc_beta": "pt.betainc({0}, {1}, {2})",
+}
+
+_HELPERS = {
+    "log_phi": '''
+def log_phi(x):
+    return pm.logcdf(pm.Normal.dist(0.0, 1.0), x)
+''',
+    "probit_logit": '''
+def probit_logit(x):
+    return log_phi(x) - log_phi(-x)
+''',
+    "restricted": '''
+def restricted(name, prior, lower, upper, shape=()):
+    """A parameter between bounds, either of which may be infinite. The prior is not renormalised."""
+    free = pm.Flat(f"{name}__free", shape=shape)
+    has_lower, has_upper = ~pt.isinf(lower), ~pt.isinf(upper)
+    both, one = has_lower & has_upper, has_lower ^ has_upper
+    lower, upper = pt.switch(has_lower, lower, 0.0), pt.switch(has_upper, upper, 0.0)
+    width, distance = pt.switch(both, upper - lower, 1.0), pt.exp(pt.switch(one, free, 0.0))
+    one_sided = pt.switch(has_lower, lower + distance, upper - distance)
+    value = pt.switch(both, lower + width * pt.sigmoid(free), pt.switch(one, one_sided, free))
+    stretch = pt.log(width) - pt.softplus(free) - pt.softplus(-free)
+    pm.Potential(f"{name}__jacobian", pt.switch(both, stretch, pt.switch(one, free, 0.0)).sum())
+    pm.Potential(f"{name}__prior", pm.logp(prior, value, warn_rvs=False).sum())
+    return pm.Deterministic(name, value)
+''',
+}
+
+_OPENING = f"""# {HEADER}
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.scalar.basic import autocast_float_as"""
+
+
+def pymc_source(program: Program) -> str:
+    show = PythonPrinter("pt", OPERATIONS)
+    inputs = [entry.name for entry in program.inputs]
+    body = [f'{name} = pm.Data("{name}", {name})' for name in inputs]
+    body += [_statement(step, show, inputs) for step in program.steps]
+    opening = [
+        f"def model({', '.join(inputs)}):",
+        "    # PyTensor would store a literal such as 0.5 in single precision.",
+        '    with pm.Model(check_bounds=False) as model, autocast_float_as("float64"):',
+    ]
+    function = "\n".join([*opening, *(f"        {line}" for line in body), "    return model"])
+    return "\n\n\n".join([_OPENING, *helpers_used(function, _HELPERS), function]) + "\n"
+
+
+def _statement(step: Step, show: PythonPrinter, inputs: list[str]) -> str:
+    def call(dist: Distribution, name: str | None = None, *more: str) -> str:
+        family, *keywords = DISTRIBUTIONS[dist.family]
+        arguments = [f"{keyword}={show(arg)}" for keyword, arg in zip(keywords, dist.args, strict=True)]
+        if name is None:
+            return f"pm.{family}.dist({', '.join(arguments)})"
+        return f"pm.{family}({', '.join([f'"{name}"', *arguments, *more])})"
+
+    def shape(size: Expr | None) -> list[str]:
+        return [] if size is None else [f"shape=({show(size)},)"]
+
+    match step:
+        case Draw(name, size, prior, _, (lower, upper)):
+            return f'{name} = restricted("{name}", {", ".join([call(prior), show(lower), show(upper), *shape(size)])})'
+        case Draw(name, size, prior):
+            return f"{name} = {call(prior, name, *shape(size))}"
+        case Define(name, expr):
+            return f"{name} = {show(expr)}"
+        case Observe(name, Name(value), dist, _, False) if value in inputs:
+            return call(dist, name, f"observed={value}")
+        case Observe(name, value, dist, _, subtracted):
+            return f'pm.Potential("{name}", {"-" * subtracted}pm.logp({call(dist)}, {show(value)}, warn_rvs=False).sum())'
+        case Factor(name, expr):
+            return f'pm.Potential("{name}", pt.as_tensor({show(expr)}))'

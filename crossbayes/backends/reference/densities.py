@@ -1,0 +1,105 @@
+"""Log densities, element by element, with the points along the last axis."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from scipy.special import betaln, gammaln, xlog1py, xlogy
+
+from crossbayes.models.evaluate import OPERATIONS
+from crossbayes.models.spec import Array
+
+_LOG_2, _LOG_PI = math.log(2), math.log(math.pi)
+_LOG_ROOT_2PI = 0.5 * (_LOG_2 + _LOG_PI)
+_ZERO = np.zeros(1)
+
+
+def _normal(x: Array, loc: Array, scale: Array) -> Array:
+    return np.square(x - loc) * (-0.5 / np.square(scale)) - (np.log(scale) + _LOG_ROOT_2PI)
+
+
+def _cauchy(x: Array, loc: Array, scale: Array) -> Array:
+    return -np.log1p(np.square((x - loc) / scale)) - (np.log(scale) + _LOG_PI)
+
+
+def _student(x: Array, df: Array, loc: Array, scale: Array) -> Array:
+    constant = betaln(df / 2, 0.5) + 0.5 * np.log(df) + np.log(scale)
+    return np.log1p(np.square(x - loc) / (df * np.square(scale))) * (-(df + 1) / 2) - constant
+
+
+def _logistic(x: Array, loc: Array, scale: Array) -> Array:
+    z = np.abs((x - loc) / scale)
+    return -z - 2 * np.log1p(np.exp(-z)) - np.log(scale)
+
+
+def _log_ways(n: Array, k: Array) -> Array:
+    return np.where(k <= n, gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1), -np.inf)
+
+
+def _softplus(x: Array) -> Array:
+    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+
+
+def _multivariate_normal(x: Array, loc: Array, cov: Array) -> Array:
+    """`x` is one vector, or a matrix with one in each row."""
+    factor = OPERATIONS["cholesky"](cov)
+    residuals = np.moveaxis(x - loc, -2, 0)
+    solved: list[Array] = []
+    for i, residual in enumerate(residuals):
+        solved.append((residual - sum(factor[i, j] * z for j, z in enumerate(solved))) / factor[i, i])
+    return np.sum([-0.5 * z**2 - np.log(factor[i, i]) - _LOG_ROOT_2PI for i, z in enumerate(np.broadcast_arrays(*solved))], axis=0)
+
+
+def _dirichlet(x: Array, concentration: Array) -> Array:
+    constant = gammaln(concentration.sum(axis=0)) - gammaln(concentration).sum(axis=0)
+    return xlogy(concentration - 1, x).sum(axis=-2) + constant
+
+
+def _multinomial(x: Array, n: Array, p: Array) -> Array:
+    return np.where(x.sum(axis=-2) == n, gammaln(n + 1) + (xlogy(x, p) - gammaln(x + 1)).sum(axis=-2), -np.inf)
+
+
+def _discrete(x: Array, values: Array, weights: Array) -> Array:
+    order = np.argsort(values[:, 0])
+    position = order[np.searchsorted(values[:, 0], x, sorter=order).clip(max=len(order) - 1)]
+    mass = OPERATIONS["index"](weights, position) / weights.sum(axis=0)
+    return np.log(np.where(values[position, 0] == x, mass, 0))
+
+
+def _negative_binomial(k: Array, mean: Array, shape: Array) -> Array:
+    ways = -betaln(shape, k + 1) - np.log(shape + k)
+    return ways - shape * np.log1p(mean / shape) - xlog1py(k, shape / mean)
+
+
+DENSITIES: dict[str, Callable[..., Array]] = {
+    "Normal": _normal,
+    "Cauchy": _cauchy,
+    "StudentT": _student,
+    "Laplace": lambda x, loc, scale: -np.abs(x - loc) / scale - np.log(2 * scale),
+    "Logistic": _logistic,
+    "HalfNormal": lambda x, scale: _LOG_2 + _normal(x, _ZERO, scale),
+    "HalfCauchy": lambda x, scale: _LOG_2 + _cauchy(x, _ZERO, scale),
+    "HalfStudentT": lambda x, df, scale: _LOG_2 + _student(x, df, _ZERO, scale),
+    "LogNormal": lambda x, loc, scale: _normal(np.log(x), loc, scale) - np.log(x),
+    "Exponential": lambda x, rate: np.log(rate) - rate * x,
+    "Gamma": lambda x, shape, rate: shape * np.log(rate) - gammaln(shape) + (shape - 1) * np.log(x) - rate * x,
+    "InverseGamma": lambda x, shape, scale: shape * np.log(scale) - gammaln(shape) - (shape + 1) * np.log(x) - scale / x,
+    "Weibull": lambda x, shape, scale: np.log(shape / scale) + (shape - 1) * np.log(x / scale) - (x / scale) ** shape,
+    "Beta": lambda x, a, b: xlogy(a - 1, x) + xlog1py(b - 1, -x) - betaln(a, b),
+    "Uniform": lambda x, lower, upper: np.where((x >= lower) & (x <= upper), -np.log(upper - lower), -np.inf),
+    "Dirichlet": _dirichlet,
+    "MultivariateNormal": _multivariate_normal,
+    "Multinomial": _multinomial,
+    "Bernoulli": lambda k, p: np.where(k == 1, np.log(p), np.log1p(-p)),
+    "BernoulliLogit": lambda k, logit: -_softplus((1 - 2 * k) * logit),
+    "Binomial": lambda k, n, p: _log_ways(n, k) + xlogy(k, p) + xlog1py(np.maximum(n - k, 0), -p),
+    "BinomialLogit": lambda k, n, logit: _log_ways(n, k) - k * _softplus(-logit) - (n - k) * _softplus(logit),
+    "BetaBinomial": lambda k, n, a, b: _log_ways(n, k) + betaln(k + a, np.maximum(n - k, 0) + b) - betaln(a, b),
+    "Poisson": lambda k, rate: xlogy(k, rate) - rate - gammaln(k + 1),
+    "NegativeBinomial": _negative_binomial,
+    "Categorical": lambda k, p: np.log(OPERATIONS["index"](p, np.rint(k))),
+    "Discrete": _discrete,
+    "Flat": np.zeros_like,
+    "HalfFlat": np.zeros_like,
+    "Jeffreys": lambda x: -np.log(x),
+}

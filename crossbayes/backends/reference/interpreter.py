@@ -1,0 +1,52 @@
+"""Runs a lowered program in NumPy, for quadrature. The density check holds it against the model as written."""
+
+import numpy as np
+
+from crossbayes.backends.protocol import batch_size, batches, rejecting
+from crossbayes.backends.reference.densities import DENSITIES
+from crossbayes.models.coordinates import constrain
+from crossbayes.models.evaluate import Batch, evaluate, total
+from crossbayes.models.program import Cell, Draw, Factor, Observe
+from crossbayes.models.spec import Array
+
+
+def score_step(step: Draw | Observe | Factor, batch: Batch) -> Array:
+    with np.errstate(all="ignore"):
+        match step:
+            case Draw(name, _, prior):
+                return total(DENSITIES[prior.family](batch[name], *[evaluate(arg, batch) for arg in prior.args]))
+            case Observe(_, value, dist, _, subtracted):
+                score = total(DENSITIES[dist.family](*[evaluate(expr, batch) for expr in (value, *dist.args)]))
+                return -score if subtracted else score
+            case Factor(_, expr):
+                return evaluate(expr, batch)
+
+
+class Interpreter:
+    """Offers the densities of a backend's Model; it has no sampler and no gradient."""
+
+    def __init__(self, cell: Cell) -> None:
+        self.cell = cell
+        self.scored = [step for step in cell.program.steps if isinstance(step, Draw | Observe | Factor)]
+
+    def _total(self, points: Array, jacobian: bool) -> Array:
+        parts = []
+        for some in batches(points, batch_size(self.cell, 8192)):
+            batch, log_jacobian = constrain(self.cell, some, everything=True)
+            with np.errstate(invalid="ignore"):
+                parts.append(sum((score_step(step, batch) for step in self.scored), log_jacobian * jacobian))
+        return rejecting(np.concatenate(parts))
+
+    def evaluate(self, points: Array) -> Array:
+        return self._total(points, jacobian=True)
+
+    def density(self, points: Array) -> Array:
+        return self._total(points, jacobian=False)
+
+    def terms(self, points: Array) -> dict[str, Array]:
+        batch = constrain(self.cell, points, everything=True)[0]
+        return {step.name: np.broadcast_to(score_step(step, batch), len(points)) for step in self.scored}
+
+    def values(self, points: Array) -> Batch:
+        batch = constrain(self.cell, points)[0]
+        return {draw.name: batch[draw.name] for draw in self.cell.program.draws}

@@ -1,0 +1,151 @@
+"""Distribution functions and their inverses, accurate in both tails."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special as sp
+
+from crossbayes.models.spec import Array
+
+
+@dataclass(frozen=True)
+class Tails:
+    """`log_below(x, ...)` is log P(X <= x), and `from_below(log_p, ...)` its inverse; likewise above."""
+
+    log_below: Callable[..., Array]
+    log_above: Callable[..., Array]
+    from_below: Callable[..., Array] | None = None
+    from_above: Callable[..., Array] | None = None
+
+
+def _log1mexp(x: Array) -> Array:
+    return np.where(x > -0.693, np.log(-np.expm1(x)), np.log1p(-np.exp(x)))
+
+
+def _symmetric(log_cdf: Callable[..., Array], inverse: Callable[..., Array]) -> Tails:
+    """From the standard form; the arguments end with the location and the scale."""
+    return Tails(
+        lambda x, *a: log_cdf(*a[:-2], (x - a[-2]) / a[-1]),
+        lambda x, *a: log_cdf(*a[:-2], (a[-2] - x) / a[-1]),
+        lambda log_p, *a: a[-2] + a[-1] * inverse(*a[:-2], log_p),
+        lambda log_p, *a: a[-2] - a[-1] * inverse(*a[:-2], log_p),
+    )
+
+
+def _by_survival(log_above: Callable[..., Array], from_above: Callable[..., Array]) -> Tails:
+    return Tails(
+        lambda x, *a: _log1mexp(log_above(x, *a)), log_above, lambda log_p, *a: from_above(_log1mexp(log_p), *a), from_above
+    )
+
+
+def _folded(whole: Tails) -> Tails:
+    from_above = whole.from_above
+    assert from_above is not None
+    return _by_survival(
+        lambda x, *a: np.log(2) + whole.log_above(x, *a[:-1], 0, a[-1]),
+        lambda log_p, *a: from_above(log_p - np.log(2), *a[:-1], 0, a[-1]),
+    )
+
+
+def _plain(*functions: Callable[..., Array]) -> Tails:
+    """From the two distribution functions and, for a continuous family, their inverses."""
+    logs = [lambda x, *a, f=f: np.log(f(x, *a)) for f in functions[:2]]
+    inverses = [lambda log_p, *a, f=f: f(np.exp(log_p), *a) for f in functions[2:]]
+    return Tails(*logs, *inverses)
+
+
+_NORMAL = _symmetric(sp.log_ndtr, sp.ndtri_exp)
+_CAUCHY = _symmetric(lambda z: np.log(np.arctan2(1, -z) / np.pi), lambda log_p: -1 / np.tan(np.pi * np.exp(log_p)))
+_STUDENT = _symmetric(lambda df, z: np.log(sp.stdtr(df, z)), lambda df, log_p: sp.stdtrit(df, np.exp(log_p)))
+
+TAILS: dict[str, Tails] = {
+    "Normal": _NORMAL,
+    "Cauchy": _CAUCHY,
+    "StudentT": _STUDENT,
+    "Laplace": _symmetric(
+        lambda z: np.where(z < 0, z - np.log(2), np.log1p(-0.5 * np.exp(-z))),
+        lambda log_p: np.where(log_p < -np.log(2), log_p + np.log(2), -np.log(2) - _log1mexp(log_p)),
+    ),
+    "Logistic": _symmetric(sp.log_expit, lambda log_p: log_p - _log1mexp(log_p)),
+    "HalfNormal": _folded(_NORMAL),
+    "HalfCauchy": _folded(_CAUCHY),
+    "HalfStudentT": _folded(_STUDENT),
+    "LogNormal": Tails(
+        lambda x, loc, scale: sp.log_ndtr((np.log(x) - loc) / scale),
+        lambda x, loc, scale: sp.log_ndtr((loc - np.log(x)) / scale),
+        lambda log_p, loc, scale: np.exp(loc + scale * sp.ndtri_exp(log_p)),
+        lambda log_p, loc, scale: np.exp(loc - scale * sp.ndtri_exp(log_p)),
+    ),
+    "Exponential": _by_survival(lambda x, rate: -rate * x, lambda log_p, rate: -log_p / rate),
+    "Weibull": _by_survival(lambda x, k, scale: -((x / scale) ** k), lambda log_p, k, scale: scale * (-log_p) ** (1 / k)),
+    "Gamma": _plain(
+        lambda x, a, rate: sp.gammainc(a, rate * x),
+        lambda x, a, rate: sp.gammaincc(a, rate * x),
+        lambda p, a, rate: sp.gammaincinv(a, p) / rate,
+        lambda p, a, rate: sp.gammainccinv(a, p) / rate,
+    ),
+    "InverseGamma": _plain(
+        lambda x, a, scale: sp.gammaincc(a, scale / x),
+        lambda x, a, scale: sp.gammainc(a, scale / x),
+        lambda p, a, scale: scale / sp.gammainccinv(a, p),
+        lambda p, a, scale: scale / sp.gammaincinv(a, p),
+    ),
+    "Beta": _plain(
+        lambda x, a, b: sp.betainc(a, b, x),
+        lambda x, a, b: sp.betaincc(a, b, x),
+        lambda p, a, b: sp.betaincinv(a, b, p),
+        lambda p, a, b: sp.betainccinv(a, b, p),
+    ),
+    "Uniform": _plain(
+        lambda x, lower, upper: (x - lower) / (upper - lower),
+        lambda x, lower, upper: (upper - x) / (upper - lower),
+        lambda p, lower, upper: lower + p * (upper - lower),
+        lambda p, lower, upper: upper - p * (upper - lower),
+    ),
+    "Poisson": _plain(lambda k, rate: sp.pdtr(k, rate), lambda k, rate: sp.pdtrc(k, rate)),
+    "Binomial": _plain(
+        lambda k, n, p: np.where(k < n, sp.betaincc(k + 1, n - k, p), 1),
+        lambda k, n, p: np.where(k < n, sp.betainc(k + 1, n - k, p), 0),
+    ),
+    "NegativeBinomial": _plain(
+        lambda k, mean, shape: sp.betainc(shape, k + 1, shape / (mean + shape)),
+        lambda k, mean, shape: sp.betaincc(shape, k + 1, shape / (mean + shape)),
+    ),
+}
+
+
+def _ends(family: str, args: Sequence[Array], lower: Array, upper: Array) -> tuple[Array, Array, Array]:
+    """Whether the interval is measured from below, and the log tail areas at its near and far end."""
+    tails = TAILS[family]
+    if tails.from_below is None:
+        lower, upper = np.ceil(lower) - 1, np.floor(upper)
+        nothing_below, nothing_above = lower < 0, np.isinf(upper)
+    else:
+        nothing_below, nothing_above = np.isinf(lower), np.isinf(upper)
+    below_lower = np.where(nothing_below, -np.inf, tails.log_below(lower, *args))
+    above_lower = np.where(nothing_below, 0.0, tails.log_above(lower, *args))
+    below_upper = np.where(nothing_above, 0.0, tails.log_below(upper, *args))
+    above_upper = np.where(nothing_above, -np.inf, tails.log_above(upper, *args))
+    from_below = below_lower < above_upper
+    from_below |= (below_lower == above_upper) & (below_upper < 0)
+    return from_below, np.where(from_below, below_lower, above_upper), np.where(from_below, below_upper, above_lower)
+
+
+def log_mass(family: str, args: Sequence[Array], lower: Array, upper: Array) -> Array:
+    """log P(lower <= X <= upper), for bounds inside the support."""
+    with np.errstate(all="ignore"):
+        _, small, large = _ends(family, args, lower, upper)
+        return np.where(large > small, large + _log1mexp(small - large), -np.inf)
+
+
+def quantile(family: str, args: Sequence[Array], lower: Array, upper: Array, share: Array) -> Array:
+    """The value that has this share of the interval's mass on one side of it."""
+    tails = TAILS[family]
+    assert tails.from_below is not None and tails.from_above is not None
+    with np.errstate(all="ignore"):
+        from_below, small, large = _ends(family, args, lower, upper)
+        share = np.where(from_below, share, 1 - share)
+        log_p = np.logaddexp(np.log1p(-share) + small, np.log(share) + large)
+        value = np.where(from_below, tails.from_below(log_p, *args), tails.from_above(log_p, *args))
+        return np.clip(value, lower, upper)

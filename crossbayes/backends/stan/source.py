@@ -1,0 +1,293 @@
+"""Prints a program in Stan."""
+
+import math
+import textwrap
+
+from crossbayes.backends.printing import HEADER, helpers_used
+from crossbayes.models.catalogue import is_infinite
+from crossbayes.models.coordinates import bounds_of
+from crossbayes.models.expressions import (
+    ATOMIC,
+    Apply,
+    Distribution,
+    Expr,
+    Label,
+    Name,
+    Number,
+    names_in,
+    operands,
+    precedence,
+    substitute,
+)
+from crossbayes.models.program import Define, Draw, Factor, Input, Observe, Program, rank_of
+
+# {x} is the value and {n} the number of its elements. `target +=` keeps the constants that `~` would drop.
+DISTRIBUTIONS = {
+    "Normal": "normal_lpdf({x} | {0}, {1})",
+    "Cauchy": "cauchy_lpdf({x} | {0}, {1})",
+    "StudentT": "student_t_lpdf({x} | {0}, {1}, {2})",
+    "Laplace": "double_exponential_lpdf({x} | {0}, {1})",
+    "Logistic": "logistic_lpdf({x} | {0}, {1})",
+    "HalfNormal": "normal_lpdf({x} | 0, {0}) + {n}log(2)",
+    "HalfCauchy": "cauchy_lpdf({x} | 0, {0}) + {n}log(2)",
+    "HalfStudentT": "student_t_lpdf({x} | {0}, 0, {1}) + {n}log(2)",
+    "LogNormal": "lognormal_lpdf({x} | {0}, {1})",
+    "Exponential": "exponential_lpdf({x} | {0})",
+    "Gamma": "gamma_lpdf({x} | {0}, {1})",
+    "InverseGamma": "inv_gamma_lpdf({x} | {0}, {1})",
+    "Weibull": "weibull_lpdf({x} | {0}, {1})",
+    "Beta": "beta_lpdf({x} | {0}, {1})",
+    "Uniform": "uniform_lpdf({x} | {0}, {1})",
+    "Dirichlet": "dirichlet_lpdf({x} | {0})",
+    "MultivariateNormal": "multi_normal_lpdf({x} | {0}, {1})",
+    "Multinomial": "multinomial_lpmf({x} | {1})",
+    "Bernoulli": "bernoulli_lpmf({x} | {0})",
+    "BernoulliLogit": "bernoulli_logit_lpmf({x} | {0})",
+    "Binomial": "binomial_lpmf({x} | {0}, {1})",
+    "BinomialLogit": "binomial_logit_lpmf({x} | {0}, {1})",
+    "BetaBinomial": "beta_binomial_lpmf({x} | {0}, {1}, {2})",
+    "Poisson": "poisson_lpmf({x} | {0})",
+    "NegativeBinomial": "neg_binomial_2_lpmf({x} | {0}, {1})",
+    "Categorical": "categorical_lpmf({x} | {0})",
+    "Flat": "",
+    "HalfFlat": "",
+}
+
+_SAME_NAME = "exp log log1p sqrt abs square logit sum mean sd max min floor asinh atan diagonal wall probit_logit"
+OPERATIONS = {name: f"{name}({{0}})" for name in _SAME_NAME.split()} | {
+    "**": "pow({0}, {1})",
+    "expit": "inv_logit({0})",
+    "Phi": "(0.5 * erfc(-({0}) / sqrt2()))",
+    "std": "sqrt(mean(square({0} - mean({0}))))",
+    "maximum": "fmax({0}, {1})",
+    "minimum": "fmin({0}, {1})",
+    "flatten": "to_vector(({0})')",
+    "transpose": "({0})'",
+    "cholesky": "cholesky_decompose({0})",
+    "whole": "to_whole({0}, 0)",
+    "position": "to_whole({0}, 1)",
+    "softplus": "log1p_exp({0})",
+    "log1mexp": "log1m_exp({0})",
+    "log_Phi": "log_phi({0})",
+    "gamma_p": "gamma_p({0}, {1})",
+    "gamma_q": "gamma_q({0}, {1})",
+    "inc_beta": "inc_beta({0}, {1}, {2})",
+}
+
+_HELPERS = {
+    "log_phi": """
+// Stan's own has an approximate gradient. Beyond -30 this is the asymptotic series of Mills' ratio.
+real log_phi(real x) {
+  if (x > 0) return log1m(0.5 * erfc(x / sqrt2()));
+  if (x > -30) return log(0.5 * erfc(-x / sqrt2()));
+  real r = inv_square(x);
+  real series = 1 - r * (1 - 3 * r * (1 - 5 * r * (1 - 7 * r * (1 - 9 * r * (1 - 11 * r)))));
+  return std_normal_lpdf(x) - log(-x) + log(series);
+}
+vector log_phi(vector x) {
+  vector[rows(x)] y;
+  for (i in 1:rows(x)) y[i] = log_phi(x[i]);
+  return y;
+}""",
+    "probit_logit": """
+real probit_logit(real x) {
+  real rare = log_phi(x > 0 ? -x : x);
+  return x > 0 ? log1m_exp(rare) - rare : rare - log1m_exp(rare);
+}
+vector probit_logit(vector x) {
+  vector[rows(x)] y;
+  for (i in 1:rows(x)) y[i] = probit_logit(x[i]);
+  return y;
+}""",
+    "inc_betas": """
+vector inc_betas(vector a, vector b, vector x) {
+  vector[rows(x)] y;
+  for (i in 1:rows(x)) y[i] = inc_beta(a[i], b[i], x[i]);
+  return y;
+}""",
+    "to_whole": """
+// A parameter cannot be cast to an integer, but it can be compared with one.
+int to_whole(real x, int first) {
+  int found = 0;
+  int bit = 536870912;
+  while (bit > 0) {
+    if (found + bit < x + 0.5) found += bit;
+    bit = bit %/% 2;
+  }
+  return found + first;
+}
+array[] int to_whole(vector x, int first) {
+  array[rows(x)] int y;
+  for (i in 1:rows(x)) y[i] = to_whole(x[i], first);
+  return y;
+}""",
+    "rows_of": """
+array[] vector rows_of(matrix x) {
+  array[rows(x)] vector[cols(x)] y;
+  for (i in 1:rows(x)) y[i] = x[i]';
+  return y;
+}""",
+    "wall": """
+real wall(real gap) {
+  return gap >= 0 ? 0.0 : negative_infinity();
+}""",
+}
+
+
+def dimension_names(entry: Input) -> list[str]:
+    """The data that give an input's size. They start with a capital, which the program's own long names never do."""
+    return [f"{prefix}_{entry.name}" for prefix in ("N", "K")[: entry.rank]]
+
+
+def may_be_empty(program: Program) -> bool:
+    return all(draw.size is not None for draw in program.draws)
+
+
+def scored_steps(program: Program) -> list[Draw | Observe | Factor]:
+    return [step for step in program.steps if not isinstance(step, Define)]
+
+
+def stan_source(program: Program, weighted: bool = False) -> str:
+    """With `weighted`, the data `Weight` multiply the terms, so that they can be read one at a time."""
+    printer = _Printer(program)
+    data = [line for entry in program.inputs for line in _declaration(entry)]
+    parameters = [printer.parameter(draw) for draw in program.draws]
+    if may_be_empty(program):
+        data.append("int N_Spare;  // 1 when nothing is free: CmdStan evaluates a density only if there is a parameter")
+        parameters.append("vector[N_Spare] Spare;")
+    if weighted:
+        data.append(f"array[{len(scored_steps(program))}] int Weight;")
+    statements, scored = [], 0
+    for step in program.steps:
+        if isinstance(step, Define):
+            statements.append(printer.definition(step))
+            continue
+        scored += 1
+        if statement := printer.statement(step):
+            statements.append(f"if (Weight[{scored}]) {statement}" if weighted else statement)
+    blocks = {"data": data, "parameters": parameters, "model": statements}
+    functions = helpers_used("\n".join(parameters + statements), _HELPERS)
+    blocks = ({"functions": functions} if functions else {}) | blocks
+    printed = [f"{name} {{\n{textwrap.indent('\n'.join(lines), '  ')}\n}}" for name, lines in blocks.items()]
+    return "\n".join([f"// {HEADER}", *printed]) + "\n"
+
+
+def _declaration(entry: Input) -> list[str]:
+    dims = dimension_names(entry)
+    if entry.kind == "real":
+        kind = ("real", "vector[{}]", "matrix[{}, {}]")[entry.rank].format(*dims)
+    else:
+        kind = f"array[{', '.join(dims)}] int" if dims else "int"
+    note = "  // counted from 1" if entry.kind == "position" else ""
+    return [*(f"int {dim};" for dim in dims), f"{kind} {entry.name};{note}"]
+
+
+class _Printer:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.inputs = {entry.name for entry in program.inputs}
+        self.definitions = {step.name: step.expr for step in program.steps if isinstance(step, Define)}
+
+    def rank(self, expr: Expr) -> int:
+        return rank_of(expr, self.program.ranks)
+
+    def parameter(self, draw: Draw) -> str:
+        size = "" if draw.size is None else f"[{self(draw.size)}]"
+        if draw.prior.family == "Dirichlet":
+            return f"simplex{size} {draw.name};"
+        ends = zip(("lower", "upper"), bounds_of(draw), strict=True)
+        bounds = ", ".join(f"{key}={self(self._inlined(end))}" for key, end in ends if not is_infinite(end))
+        return f"{'vector' if size else 'real'}{f'<{bounds}>' if bounds else ''}{size} {draw.name};"
+
+    def _inlined(self, expr: Expr) -> Expr:
+        """A bound can name only data and earlier parameters."""
+        defined = [name for name in names_in(expr) if name in self.definitions]
+        return substitute(expr, {name: self._inlined(self.definitions[name]) for name in defined})
+
+    def definition(self, step: Define) -> str:
+        dims = self._dims(step.expr)
+        kind = ("real", "vector[{}]", "matrix[{}, {}]")[len(dims)].format(*dims)
+        return f"{kind} {step.name} = {self(step.expr)};"
+
+    def _dims(self, expr: Expr) -> list[str]:
+        """Sizes that Stan can work out without computing the value."""
+        if not (rank := self.rank(expr)):
+            return []
+        match expr:
+            case Apply("index", (base, position)):
+                return self._dims(position) + self._dims(base)[1:]
+            case Apply("@", (left, right)):
+                return self._dims(left)[:-1] + self._dims(right)[1:]
+            case Apply("list", items):
+                return [str(len(items)), *self._dims(items[0])]
+            case Apply("concat" | "flatten", parts):
+                return [" + ".join(" * ".join(f"({dim})" for dim in self._dims(part)) or "1" for part in parts)]
+            case Apply("transpose" | "diagonal", (matrix,)):
+                return self._dims(matrix)[::-1][:rank]
+            case Apply(_, args):
+                return self._dims(max(args, key=self.rank))
+        return [f"size({self(expr)})"] if rank == 1 else [f"rows({self(expr)})", f"cols({self(expr)})"]
+
+    def statement(self, step: Draw | Observe | Factor) -> str:
+        match step:
+            case Draw(name, size, prior):
+                density = self._density(Name(name), prior)
+                # Stan checks the arguments of an empty vector too, and a pinned scale may be zero.
+                guarded = size is not None and not self.inputs.issuperset(names_in(*prior.args))
+                return density and (f"if (size({name}) > 0) " if guarded else "") + f"target += {density};"
+            case Observe(_, value, dist, _, subtracted):
+                return f"target += {'-' * subtracted}{self._density(value, dist)};"
+            case Factor(_, expr):
+                return f"target += {self(expr)};"
+
+    def _density(self, value: Expr, dist: Distribution) -> str:
+        rank = self.rank(value)
+        shown = f"rows_of({self(value)})" if rank == 2 else self(value)
+        count = f"size({shown}) * " if rank else ""
+        return DISTRIBUTIONS[dist.family].format(*map(self, dist.args), x=shown, n=count)
+
+    def _atom(self, expr: Expr) -> str:
+        text = self(expr)
+        return text if precedence(expr) == ATOMIC and not text.endswith("'") else f"({text})"
+
+    def __call__(self, expr: Expr) -> str:
+        match expr:
+            case Number(value):
+                return f"{'negative' if value < 0 else 'positive'}_infinity()" if math.isinf(value) else repr(value)
+            case Name(name):
+                return name
+            case Apply("whole" | "position" as op, (Number(value),)):
+                return str(round(value) + (op == "position"))
+            case Apply():
+                return self._application(expr, [self.rank(arg) for arg in expr.args])
+            case Label():
+                raise AssertionError("the checker resolves labels")
+
+    def _application(self, expr: Apply, ranks: list[int]) -> str:
+        match expr.op, expr.args:
+            case "neg", _:
+                return "-" + operands(expr, self)[0]
+            case (("+" | "-" | "*" | "/") as op, _):
+                elementwise = ranks[1] and (op == "/" or (op == "*" and ranks[0]))
+                # Stan's .* binds more tightly than * and /, so it is bracketed on both sides.
+                return f"({self._atom(expr.args[0])} .{op} {self._atom(expr.args[1])})" if elementwise else f" {op} ".join(operands(expr, self))
+            case "@", (left, right):
+                form = {(1, 1): "dot_product({0}, {1})", (1, 2): "({1}' * {0})"}.get((ranks[0], ranks[1]), "({0} * {1})")
+                return form.format(self._atom(left), self._atom(right))
+            case "index", (base, position):
+                return f"{self._atom(base)}[{self(position)}]" + "'" * (ranks == [2, 0])
+            case "list", items:
+                return f"[{', '.join(self._atom(item) + "'" for item in items)}]" if ranks[0] else self._column(items)
+            case "concat", parts:
+                *earlier, text = [self(p) if rank else self._column((p,)) for p, rank in zip(parts, ranks, strict=True)]
+                for part in reversed(earlier):
+                    text = f"append_row({part}, {text})"
+                return text
+            case "inc_beta", args if any(ranks):
+                size = self._dims(expr)[0]
+                vectors = [self(a) if r else f"rep_vector({self(a)}, {size})" for a, r in zip(args, ranks, strict=True)]
+                return f"inc_betas({', '.join(vectors)})"
+        return OPERATIONS[expr.op].format(*map(self, expr.args))
+
+    def _column(self, items: tuple[Expr, ...]) -> str:
+        return f"[{', '.join(map(self, items))}]'"

@@ -1,0 +1,21 @@
+"""Columns of labels."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Labels:
+    """The distinct labels in sorted order, and for each row the position of its label."""
+
+    levels: tuple[str, ...]
+    positions: NDArray[np.intp]
+
+
+def factorise(column: NDArray[Any]) -> Labels:
+    """From text, or from whole numbers, which are labelled "3" and sorted as numbers."""
+    levels, positions = np.unique(column, return_inverse=True)
+    return Labels(tuple(str(int(level) if column.dtype.kind == "f" else level) for level in levels), positions)

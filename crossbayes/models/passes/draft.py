@@ -1,0 +1,45 @@
+"""A program on its way through the passes."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from crossbayes.models.expressions import Expr, Name, Number, names_in
+from crossbayes.models.program import Define, Step, rank_of, ranks_after
+from crossbayes.models.spec import Array
+
+
+@dataclass(frozen=True)
+class Draft:
+    """Steps under the model's own names. `shared` holds the values common to all cells, `varying` one for each."""
+
+    steps: list[Step] = field(default_factory=list)
+    shared: dict[str, Array] = field(default_factory=dict)
+    varying: dict[str, list[Array]] = field(default_factory=dict)
+    log_jacobian: Expr = field(default_factory=lambda: Number(0.0))
+
+    def rank(self, expr: Expr) -> int:
+        known = {name: value.ndim for name, value in self.shared.items()}
+        known |= {name: values[0].ndim for name, values in self.varying.items()}
+        return rank_of(expr, ranks_after(self.steps, known))
+
+    def is_data(self, expr: Expr) -> bool:
+        return all(name in self.shared for name in names_in(expr))
+
+    def definition(self, expr: Expr) -> Expr:
+        """What a defined name stands for; any other expression as it is."""
+        for step in reversed(self.steps):
+            if isinstance(step, Define) and expr == Name(step.name):
+                expr = step.expr
+        return expr
+
+    def share(self, name: str, value: object) -> Name:
+        self.shared[name] = np.asarray(value, dtype=float)
+        return Name(name)
+
+    def vary(self, name: str, values: list[object]) -> Name:
+        self.varying[name] = [np.asarray(value, dtype=float) for value in values]
+        return Name(name)
+
+    def without_steps(self) -> "Draft":
+        return Draft([], dict(self.shared), dict(self.varying), self.log_jacobian)
