@@ -41,10 +41,10 @@ def constrain(cell: Cell, points: Array, everything: bool = False) -> tuple[Batc
     return batch, log_jacobian
 
 
-def complete(cell: Cell, draws: Batch) -> Batch:
-    """The values of the parameters, given those of the draws."""
+def complete(cell: Cell, draws: Batch, everything: bool = False) -> Batch:
+    """The values of the parameters, or of every step, given those of the draws."""
     batch = batch_of(cell.inputs) | draws
-    for step in _for_parameters(cell.program):
+    for step in cell.program.steps if everything else _for_parameters(cell.program):
         if isinstance(step, Define):
             batch[step.name] = evaluate(step.expr, batch)
     return batch

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from numpy.typing import NDArray
 
-from crossbayes.models.expressions import Apply, Distribution, Expr, Label, Name, Number, names_in
+from crossbayes.models.expressions import Apply, Distribution, Expr, Label, Name, Number, names_in, walk
 from crossbayes.models.spec import Array
 
 type Inputs = dict[str, NDArray[Any]]
@@ -148,6 +148,14 @@ class Program:
     @cached_property
     def ranks(self) -> dict[str, int]:
         return ranks_after(self.steps, {entry.name: entry.rank for entry in self.inputs})
+
+    @cached_property
+    def smooth(self) -> bool:
+        """Whether the density is sure to have no kink."""
+        nodes = (node for step in self.steps for expr in expressions_of(step) for node in walk(expr))
+        kinked = any(isinstance(node, Apply) and node.op in ("abs", "max", "min", "maximum", "minimum") for node in nodes)
+        dists = [step.prior if isinstance(step, Draw) else step.dist for step in self.steps if isinstance(step, Draw | Observe)]
+        return not kinked and all(dist.family != "Laplace" for dist in dists)
 
     @property
     def results(self) -> list[str]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from crossbayes.backends.protocol import batch_size, batches, rejecting
 from crossbayes.backends.reference.densities import DENSITIES
-from crossbayes.models.coordinates import constrain
+from crossbayes.models.coordinates import complete, constrain
 from crossbayes.models.evaluate import Batch, evaluate, total
 from crossbayes.models.program import Cell, Draw, Factor, Observe
 from crossbayes.models.spec import Array
@@ -44,8 +44,11 @@ class Interpreter:
         return self._total(points, jacobian=False)
 
     def terms(self, points: Array) -> dict[str, Array]:
-        batch = constrain(self.cell, points, everything=True)[0]
-        return {step.name: np.broadcast_to(score_step(step, batch), len(points)) for step in self.scored}
+        return self.terms_at(self.values(points), len(points))
+
+    def terms_at(self, draws: Batch, count: int) -> dict[str, Array]:
+        batch = complete(self.cell, draws, everything=True)
+        return {step.name: np.broadcast_to(score_step(step, batch), count) for step in self.scored}
 
     def values(self, points: Array) -> Batch:
         batch = constrain(self.cell, points)[0]

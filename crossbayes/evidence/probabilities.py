@@ -1,0 +1,37 @@
+"""From evidence to probabilities of hypotheses, inclusion Bayes factors, and words."""
+
+import math
+from collections.abc import Collection, Mapping
+
+import numpy as np
+
+from crossbayes.evidence.estimate import Estimate, log_sum, log_sum_exp, shares
+
+# Jeffreys (1961), Theory of Probability, appendix B; the words are those of Lee and Wagenmakers (2013).
+_CATEGORIES = ((100, "extreme"), (30, "very strong"), (10, "strong"), (3, "moderate"), (1, "anecdotal"))
+
+
+def jeffreys_category(log_bf: float) -> str:
+    """The strength of the evidence, in whichever direction it points."""
+    return next((word for least, word in _CATEGORIES if abs(log_bf) > math.log(least)), "no")
+
+
+def probabilities(weighted: Mapping[str, Estimate]) -> dict[str, tuple[float, float]]:
+    """Each one's share of the total, with its error by the delta method, from independent log values."""
+    p = shares([estimate.value for estimate in weighted.values()])
+    errors = np.nan_to_num([estimate.error for estimate in weighted.values()], posinf=1e150)
+    slopes = np.diag(p) - np.outer(p, p)
+    return {name: (float(p[i]), min(math.hypot(*(slopes[i] * errors)), 1.0)) for i, name in enumerate(weighted)}
+
+
+def inclusion_bayes_factor(
+    log_evidence: Mapping[str, Estimate], prior: Mapping[str, float], members: Collection[str]
+) -> Estimate:
+    """The members' posterior odds against all the others, over their prior odds."""
+
+    def average(names: list[str]) -> Estimate:
+        log_total = log_sum_exp([math.log(prior[name]) for name in names])
+        return log_sum([log_evidence[name] + Estimate(math.log(prior[name]) - log_total) for name in names])
+
+    weighted = [name for name in prior if prior[name] > 0]
+    return average([n for n in weighted if n in members]) - average([n for n in weighted if n not in members])

@@ -1,0 +1,1 @@
+"""The cross-check, at four levels: density, sampler, posterior and evidence."""

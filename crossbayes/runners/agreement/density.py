@@ -1,0 +1,134 @@
+"""The density level: a backend against the model as written, point by point, with no sampling noise."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from crossbayes.backends.protocol import Model
+from crossbayes.backends.reference.interpreter import Interpreter
+from crossbayes.backends.reference.written import log_terms
+from crossbayes.backends.registry import REFERENCE
+from crossbayes.errors import BackendError
+from crossbayes.models.coordinates import complete, parameters_of
+from crossbayes.models.evaluate import Batch, evaluate
+from crossbayes.models.program import Cell, Define, Term
+from crossbayes.models.spec import Array, Hypothesis
+from crossbayes.runners.agreement.checks import SHARED, Check
+
+LIMIT = 1e-9
+_ROUNDING = 2e-14  # times the size of what was added up
+_NUDGE = 1e-11
+_NUMBERS_AT_ONCE = 2**21
+
+
+@dataclass(frozen=True)
+class Written:
+    """The written model's log density at some values, and how far two correct calculations of it can differ."""
+
+    terms: dict[Term, Array]
+    total: Array
+    limit: Array
+
+
+def points_to_test(bulk: Array, rng: np.random.Generator, count: int) -> Array:
+    """Half from the bulk, and half two to five times as far from its centre."""
+    chosen, centre = bulk[rng.choice(len(bulk), count, replace=len(bulk) < count)], np.median(bulk, axis=0)
+    return centre + (chosen - centre) * np.concatenate([np.ones(count // 2), np.linspace(2, 5, count - count // 2)])[:, None]
+
+
+def score_written(hypothesis: Hypothesis, values: Mapping[str, Array], parameters: Batch, count: int) -> Written:
+    """Besides rounding in sums, the limit allows for rounding in the values, which matters for data in the millions."""
+    width = max(_NUMBERS_AT_ONCE // max(value.size for value in values.values()), 1)
+
+    def score(given: Batch) -> tuple[dict[Term, Array], Array]:
+        chunks = []
+        for start in range(0, count, width):
+            terms, size = log_terms(hypothesis, values, {name: x[..., start : start + width] for name, x in given.items()})
+            chunks.append([np.broadcast_to(x, min(width, count - start)) for x in (size, *terms.values())])
+        size, *parts = np.hstack(chunks)
+        return dict(zip(terms, parts, strict=True)), size
+
+    rng = np.random.default_rng(0)
+
+    def nudged(name: str, value: Array) -> Array:
+        if hypothesis.model.parameters[name].family.finite:
+            return value
+        moves = rng.choice([-_NUDGE, _NUDGE], value.shape).reshape(-1, count)
+        moves[list(hypothesis.pins.get(name, {}))] = 0
+        return value * (1 + moves.reshape(value.shape))
+
+    (terms, size), (moved, _) = score(parameters), score({name: nudged(name, x) for name, x in parameters.items()})
+    with np.errstate(invalid="ignore"):
+        total = np.nan_to_num(np.sum(list(terms.values()), axis=0), nan=-np.inf, neginf=-np.inf, posinf=-np.inf)
+        slope = np.nan_to_num(sum(np.abs(moved[term] - terms[term]) for term in terms) / _NUDGE, nan=np.inf, posinf=np.inf)
+    finite = np.isfinite(total)
+    usual = np.median(slope[finite]) if finite.any() else 0
+    return Written(terms, total, np.where(finite, LIMIT + _ROUNDING * size + 2e-15 * (slope + usual), LIMIT))
+
+
+def difference(own: Array, written: Written, dimension: int, everywhere: bool) -> tuple[Array, Array]:
+    """The differences, and where they count: unless `everywhere`, not so far out that a library may underflow."""
+    with np.errstate(invalid="ignore"):
+        gaps = np.where(own == written.total, 0.0, own - written.total)
+    counted = np.isfinite(written.limit) & (everywhere | (written.total >= written.total.max() - 200 - 20 * dimension))
+    return gaps, counted
+
+
+def describe_gap(gaps: Array, limits: Array, sizes: Array) -> tuple[str, str]:
+    """How large a difference is, and what usually causes such a one."""
+    if not np.isfinite(gaps).all():
+        return "in which values it holds possible", "a different support, or a clipped probability"
+    if np.ptp(gaps) <= 2 * limits.max() and len(gaps) > 1:
+        return f"by a constant {gaps.mean():.3g}", "a dropped or extra normalising constant, which leaves the posterior right and the evidence wrong"
+    if (np.abs(gaps) < 1e-5 * (1 + np.abs(sizes))).all():
+        return f"by up to {np.abs(gaps).max():.1e}", "single precision, or an approximate special function"
+    return f"by up to {np.abs(gaps).max():.3g}", "a wrong argument, parameterisation or index"
+
+
+def check_density(
+    backend: str, model: Model, cell: Cell, hypothesis: Hypothesis, values: Mapping[str, Array], points: Array
+) -> Iterator[Check]:
+    draws = model.values(points)
+    written = score_written(hypothesis, values, parameters_of(cell, draws, len(points)), len(points))
+    own = model.density(points) - evaluate(cell.program.log_jacobian, complete(cell, draws))
+    gaps, counted = difference(own, written, cell.dimension, everywhere=cell.states is not None)
+    worst = int(np.argmax(np.where(counted, np.nan_to_num(np.abs(gaps) / written.limit, nan=np.inf), -1)))
+    passed = bool(counted.any() and abs(gaps[worst]) <= written.limit[worst])
+    blamed, message = (), ""
+    if not passed:
+        blamed, message = _explained(backend, model, cell, points[counted], gaps[counted], written, counted)
+    parties = (REFERENCE,) if backend == REFERENCE else (backend, REFERENCE)
+    yield Check("density", "value", hypothesis.name, parties, abs(gaps[worst]), written.limit[worst], passed, blamed, message)
+
+
+def _by_term(cell: Cell, steps: Mapping[str, Array]) -> dict[Term, Array]:
+    terms: dict[Term, Array] = {}
+    for step in cell.program.steps:
+        if not isinstance(step, Define):
+            terms[step.term] = terms.get(step.term, 0) + steps[step.name]
+    return terms
+
+
+def _explained(
+    backend: str, model: Model, cell: Cell, points: Array, gaps: Array, written: Written, counted: Array
+) -> tuple[tuple[str], str]:
+    """The interpreter runs the same lowered program, so whichever side it takes shows where the fault is."""
+    if not len(points):
+        return (backend,), f"{backend}'s values cannot be scored by the reference at any point."
+    limits, draws = written.limit[counted], model.values(points)
+    lowered = _by_term(cell, Interpreter(cell).terms_at(draws, len(points)))
+    stretch = evaluate(cell.program.log_jacobian, complete(cell, draws))
+    with np.errstate(invalid="ignore"):
+        shared = (np.abs(sum(lowered.values()) - stretch - written.total[counted]) > limits).any()
+        try:
+            ours = lowered if shared else _by_term(cell, model.terms(points))
+        except BackendError:
+            ours = {}
+        theirs = {term: value[counted] for term, value in written.terms.items()} if shared else lowered
+        wrong = [str(term) for term in theirs if ours and (np.abs(ours.get(term, 0) - theirs[term]) > limits).any()]
+    how, cause = describe_gap(gaps, limits, written.total[counted])
+    where = f" in {' and '.join(wrong[:4])}" if wrong else ""
+    if shared:
+        return (SHARED,), f"The program that all backends share differs from the model as written {how}{where}. This is a fault in crossbayes."
+    return (backend,), f"{backend} differs from the model as written {how}{where}. Likely cause: {cause}."

@@ -1,0 +1,78 @@
+"""The density level, continued: the cells against the hypothesis as written. Only the reference can see these faults."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.special import bdtr, bdtrc, ndtri
+
+from crossbayes.backends.reference.interpreter import Interpreter
+from crossbayes.backends.reference.written import log_terms, satisfies
+from crossbayes.backends.registry import REFERENCE
+from crossbayes.models.coordinates import bounds_of, constrain, parameters_of
+from crossbayes.models.evaluate import Batch, evaluate
+from crossbayes.models.passes.lower import prior_of_event
+from crossbayes.models.program import Cell
+from crossbayes.models.spec import Array, Hypothesis
+from crossbayes.runners.agreement.checks import SHARED, Check
+from crossbayes.runners.masses import inside_as_written
+from crossbayes.runners.plan import Plan
+
+_PRIOR_DRAWS = 20_000
+_MASS_LIMIT = 6.0  # standard errors; a sound run passes it in all but two runs in a billion
+
+
+def _check(test: str, hypothesis: Hypothesis, statistic: float, limit: float, message: str) -> Check:
+    passed = statistic <= limit
+    failure = () if passed else ((SHARED,), f"{message} This is a fault in crossbayes.")
+    return Check("density", test, hypothesis.name, (REFERENCE,), statistic, limit, passed, *failure)
+
+
+def _parameters(cell: Cell, points: Array) -> Batch:
+    return parameters_of(cell, Interpreter(cell).values(points), len(points))
+
+
+def check_support(plan: Plan, hypothesis: Hypothesis, cell: Cell, points: Array) -> Iterator[Check]:
+    """Points of the cell, also next to its bounds, satisfy the hypothesis; points just past a bound do not."""
+    edges = _edges(cell, points[0]) if cell.states is None else []
+    if cell.leftover is None and (hypothesis.pins or hypothesis.region is not None):
+        near = [_moved(points[0], axis, 9 * side) for axis, side in edges]
+        strays = int((~satisfies(hypothesis, plan.values, _parameters(cell, np.vstack([points, *near])))).sum())
+        yield _check("inside", hypothesis, strays, 0, f"{strays} values that the program allows break {hypothesis.text}.")
+    if edges and len(plan.cells(hypothesis)) == 1 and cell.cost < 20_000:
+        at, before = (_parameters(cell, np.array([_moved(points[0], axis, far * side) for axis, side in edges])) for far in (30, 3))
+        beyond = {name: at[name] + 1e-3 * (at[name] - before[name]) for name in at}
+        with np.errstate(invalid="ignore"):
+            possible = np.isfinite(sum(log_terms(hypothesis, plan.values, beyond)[0].values()))
+        missed = int((possible & satisfies(hypothesis, plan.values, beyond)).sum())
+        yield _check("bounds", hypothesis, missed, 0, f"{missed} bounds of the program cut off values that {hypothesis.name} allows.")
+
+
+def _edges(cell: Cell, point: Array) -> list[tuple[int, int]]:
+    """For each narrowed coordinate, the directions in which it runs into a bound."""
+    batch, edges = constrain(cell, point[None])[0], []
+    for draw in (draw for draw in cell.program.draws if draw.bounds and cell.size_of(draw) == 1):
+        finite = sum(bool(np.isfinite(evaluate(end, batch)).all()) for end in bounds_of(draw))
+        edges += [(cell.layout[draw.name].start, side) for side in (-1, 1)[:finite]]
+    return edges
+
+
+def _moved(point: Array, axis: int, to: float) -> Array:
+    moved = point.copy()
+    moved[axis] = to if abs(to) > 3 else np.sign(to) * max(np.sign(to) * point[axis], 3)
+    moved[axis] += min(point[axis], 0) if to < -3 else 0
+    return moved
+
+
+def check_mass(plan: Plan, hypothesis: Hypothesis, rng: np.random.Generator) -> Iterator[Check]:
+    """The region's prior mass against a plain count of draws from the prior as written."""
+    if hypothesis.region is None:
+        return
+    prior, mass = prior_of_event(hypothesis), plan.log_mass[hypothesis.name]
+    size = sum(parameter.shape.size for parameter in prior.model.parameters.values())
+    count = int(np.clip(10 * _PRIOR_DRAWS // size, 1000, _PRIOR_DRAWS))
+    hits = int(inside_as_written(prior, plan.values, rng.uniform(size=(size, count))).sum())
+    low, high = (min(math.exp(mass.value + side * 4 * mass.error), 1.0) for side in (-1, 1))
+    chance = min(bdtr(hits, count, low), bdtrc(hits - 1, count, high), 0.5)
+    message = f"The prior mass of {hypothesis.name} is {math.exp(mass.value):.4g}, but {hits / count:.4g} of draws lie in it."
+    yield _check("mass", hypothesis, float(-ndtri(max(chance, 1e-300))) + 0.0, _MASS_LIMIT, message)

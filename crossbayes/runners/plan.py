@@ -1,0 +1,96 @@
+"""What all backends share in a run: the cells of each hypothesis, their surveys, and the prior masses."""
+
+import math
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from crossbayes.errors import StudyError
+from crossbayes.evidence.estimate import Estimate
+from crossbayes.models.passes.lower import COLLAPSE_FROM_ROWS, lower
+from crossbayes.models.program import Cell
+from crossbayes.models.spec import Hypothesis
+from crossbayes.runners.masses import as_event, is_partition, log_prior_mass
+from crossbayes.runners.seeds import generator_for
+from crossbayes.runners.study.load import Study
+from crossbayes.runners.survey import Survey, never_falls_off, survey
+
+UNLISTED = "(unconstrained)"
+
+
+@dataclass(frozen=True)
+class Form:
+    """One way to lower a model. All have the same cells in the same order, and the same evidence."""
+
+    noncentred: bool = False
+    collapse_from: int | None = COLLAPSE_FROM_ROWS
+
+
+class Plan:
+    """`hypotheses` ends with an unlisted unconstrained one if posterior masses need it. Safe to share among threads."""
+
+    def __init__(self, study: Study, form: Form | None = None) -> None:
+        self.study, self.values, self.form = study, study.checked.values, form or Form()
+        self.listed = study.checked.hypotheses
+        self._known: dict[object, Any] = {}
+        self._lock = threading.RLock()
+        seed = study.sampling.seed
+        self.log_mass = {h.name: log_prior_mass(h, self.values, generator_for(seed, "mass", h.name)) for h in self.listed}
+        events = {h.name: event for h in self.listed if (event := as_event(h))}
+        self.event_mass = {name: self._event_mass(event) for name, event in events.items()}
+        self.partition = all(h.name in events or h.unconstrained for h in self.listed) and is_partition(
+            list(events.values()), list(self.event_mass.values()), self.values, generator_for(seed, "partition")
+        )
+        self.unconstrained = next((h.name for h in self.listed if h.unconstrained), None)
+        self.hypotheses = self.listed
+        if events and not self.partition and self.unconstrained is None:
+            self.unconstrained, self.log_mass[UNLISTED] = UNLISTED, Estimate(0.0)
+            self.hypotheses += (Hypothesis(UNLISTED, "unconstrained", self.listed[0].at, study.checked.base),)
+
+    def _event_mass(self, event: Hypothesis) -> Estimate:
+        if not next(h for h in self.listed if h.name == event.name).pins:
+            return self.log_mass[event.name]
+        try:
+            return log_prior_mass(event, self.values, generator_for(self.study.sampling.seed, "event", event.name))
+        except StudyError:  # a finite prior's value may have no weight, and can still be substituted
+            return Estimate(-math.inf)
+
+    @property
+    def prior_probabilities(self) -> dict[str, float | None]:
+        if stated := self.study.source.prior_probabilities:
+            return dict(stated)
+        if self.partition:
+            masses = {name: math.exp(mass.value) for name, mass in self.event_mass.items()}
+            return {h.name: masses[h.name] / sum(masses.values()) if h.name in masses else None for h in self.listed}
+        return {h.name: 1 / len(self.listed) for h in self.listed}
+
+    def _once[T](self, key: object, compute: Callable[[], T]) -> T:
+        with self._lock:
+            if key not in self._known:
+                self._known[key] = compute()
+            return self._known[key]
+
+    def cells(self, hypothesis: Hypothesis, form: Form | None = None) -> list[Cell]:
+        form = form or self.form
+        every = self._once(form, lambda: lower(self.hypotheses, self.values, noncentred=form.noncentred, collapse_from=form.collapse_from))
+        return every[hypothesis.name]
+
+    def other_form(self, hypothesis: Hypothesis, index: int, form: Form) -> Form | None:
+        """The non-centred form of a cell, if that is another program."""
+        other = Form(True, form.collapse_from)
+        return other if self.cells(hypothesis, other)[index].program != self.cells(hypothesis, form)[index].program else None
+
+    def survey(self, hypothesis: Hypothesis, index: int, form: Form | None = None) -> Survey:
+        cell = self.cells(hypothesis, form)[index]
+        rng = generator_for(self.study.sampling.seed, "survey", hypothesis.name, index)
+        return self._once(("survey", hypothesis.name, index, cell.program), lambda: survey(cell, rng))
+
+    def impropriety(self, hypothesis: Hypothesis, index: int) -> str | None:
+        """Why the cell's posterior cannot be proper. A hierarchy shows its plateau only when it is not centred."""
+        improper = [name for name, parameter in hypothesis.model.parameters.items() if parameter.family.improper]
+        if not improper:
+            return None
+        found = self.survey(hypothesis, index, Form(True, self.form.collapse_from))
+        name = self._once(("plateau", hypothesis.name, index), lambda: len(found.scattered) and never_falls_off(found, improper))
+        return f"the posterior is improper: its density does not fall off along {name}; give that a proper prior" if name else None

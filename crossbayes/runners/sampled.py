@@ -1,0 +1,165 @@
+"""Evidence from a backend's own draws. What samples badly is tried again, as an expert would."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from crossbayes.backends.protocol import Chains, Model, Settings, Start
+from crossbayes.backends.reference.written import satisfies
+from crossbayes.evidence.bridge import Posterior, bridge
+from crossbayes.evidence.estimate import Estimate
+from crossbayes.evidence.health import Health, health_of
+from crossbayes.models import limits
+from crossbayes.models.coordinates import parameters_of, unconstrain
+from crossbayes.models.program import Cell
+from crossbayes.models.spec import Array, Hypothesis
+from crossbayes.runners.fits import CellFit, Fit
+from crossbayes.runners.plan import Form, Plan
+from crossbayes.runners.seeds import generator_for, seed_for
+from crossbayes.runners.survey import NEEDS_A_CHAIN, Survey, scale_coordinates
+from crossbayes.runners.unsampled import enumerated, ruled_out, sample_at
+
+_HIGHER_ACCEPTANCE = (0.95, 0.99)
+_MORE_DRAWS = 4
+_CELLS_AT_FULL_LENGTH = 4
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """A backend, as a run sees it."""
+
+    name: str
+    bind: Callable[[Cell], Model]
+    notify: Callable[[str], None]
+    cores: int = 1
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    form: Form
+    survey: Survey
+    model: Model
+    settings: Settings
+    chains: Chains
+    health: Health
+    remedies: tuple[str, ...]
+
+    @property
+    def badness(self) -> tuple[bool, bool, int, float]:
+        return self.health.reason is not None, not self.health.mixes, self.health.divergences // 3, -self.health.ess
+
+
+def by_sampler(plan: Plan, hypothesis: Hypothesis, sampler: Sampler, round_: int = 0) -> Fit:
+    """Each `round_` has draws of its own."""
+    began, cells, fits = time.perf_counter(), plan.cells(hypothesis), []
+    for index, cell in enumerate(cells):
+        if cell.states is not None:
+            fits.append(enumerated(sampler.bind(cell), cell, plan.form))
+        elif not len((found := plan.survey(hypothesis, index)).scattered):
+            fits.append(ruled_out(sampler.bind(cell), found, plan.form))
+        else:
+            fits.append(_CellSampler(plan, hypothesis, index, sampler, round_).fit())
+    return Fit(sampler.name, hypothesis, fits, {"total": time.perf_counter() - began})
+
+
+class _CellSampler:
+    def __init__(self, plan: Plan, hypothesis: Hypothesis, index: int, sampler: Sampler, round_: int) -> None:
+        self.plan, self.hypothesis, self.index, self.sampler = plan, hypothesis, index, sampler
+        self.identity = (plan.study.sampling.seed, sampler.name, hypothesis.name, index, round_)
+        self.improper = plan.impropriety(hypothesis, index)
+
+    def fit(self) -> CellFit:
+        asked, cells = self.plan.study.sampling, len(self.plan.cells(self.hypothesis))
+        # Many cells share the draws out, since their errors average.
+        share = min(_CELLS_AT_FULL_LENGTH / cells, 1)
+        draws, tune = (max(round(count * share), min(count, least)) for count, least in ((asked.draws, 500), (asked.tune, 250)))
+        first = self._sample(self.plan.form, Settings(draws, tune, asked.chains, 0, asked.target_accept, self.sampler.cores), ())
+        if self.improper:
+            return self._bridged(first)
+        best = first
+        funnel = first.health.divergences > 0 or not first.health.mixes or first.health.ess < 0.1 * first.health.draws
+        other = self.plan.other_form(self.hypothesis, self.index, first.form)
+        if funnel and other:
+            best, other = self._better(first, self._sample(other, first.settings, ("non-centred",))), None
+        best = self._improved(best)
+        fit = self._bridged(best)
+        if not fit.estimate.reliable and best.health.reason is None and len(best.survey.modes) < 2:
+            again = self._sample(other, best.settings, ("non-centred",)) if other else self._longer(best)
+            fit = min(self._bridged(self._improved(again)), fit, key=lambda each: (not each.estimate.reliable, each.estimate.error))
+        return fit
+
+    @staticmethod
+    def _better(earlier: _Attempt, later: _Attempt) -> _Attempt:
+        return min(later, earlier, key=lambda attempt: attempt.badness)
+
+    def _improved(self, attempt: _Attempt) -> _Attempt:
+        for target in _HIGHER_ACCEPTANCE:
+            if attempt.health.diverges and attempt.settings.target_accept < target:
+                remedies = (*(r for r in attempt.remedies if not r.startswith("target")), f"target acceptance {target}")
+                attempt = self._sample(attempt.form, replace(attempt.settings, target_accept=target), remedies)
+        separated = attempt.health.r_hat > 1.2 and (attempt.survey.shares > NEEDS_A_CHAIN).sum() > 1
+        if not attempt.health.mixes and not separated and attempt.settings.draws <= self.plan.study.sampling.draws:
+            attempt = self._better(attempt, self._longer(attempt))
+        return attempt
+
+    def _longer(self, attempt: _Attempt) -> _Attempt:
+        """Goes on from the last draws, with what they show of the covariance."""
+        settings, points = attempt.settings, attempt.chains.points
+        times = int(np.clip(limits.STORED_DRAWS // points.size, 1, _MORE_DRAWS))
+        settings = replace(settings, draws=times * settings.draws, tune=max(settings.tune, 1000))
+        start = None
+        if attempt.health.ess > 0 and points.shape[2] <= 200:
+            centred = (points - points.mean(axis=1, keepdims=True)).reshape(-1, points.shape[2])
+            covariance = centred.T @ centred / len(centred)
+            start = Start(points[:, -1], covariance + 1e-9 * np.diag(np.diag(covariance)))
+        return self._sample(attempt.form, settings, (*attempt.remedies, f"{settings.draws} draws a chain"), start)
+
+    def _sample(self, form: Form, settings: Settings, remedies: tuple[str, ...], start: Start | None = None) -> _Attempt:
+        found = self.plan.survey(self.hypothesis, self.index, form)
+        model = self.sampler.bind(found.cell)
+        self.sampler.notify(f"sampling {self.hypothesis.name}" + (f" again ({', '.join(remedies)})" if remedies else ""))
+        start = start or found.start(settings.chains, generator_for(*self.identity, "start", remedies))
+        chains = model.sample(replace(settings, seed=seed_for(*self.identity, remedies)), start)
+        return _Attempt(form, found, model, settings, chains, health_of(chains.points, int(chains.diverging.sum())), remedies)
+
+    def _bridged(self, attempt: _Attempt) -> CellFit:
+        cell, model, shape = attempt.survey.cell, attempt.model, attempt.chains.points.shape
+        points = np.nan_to_num(attempt.chains.points).reshape(-1, shape[2])
+        log_density, gradient = model.gradient(points)
+        posterior = Posterior(points.reshape(shape), log_density.reshape(shape[:2]), gradient.reshape(shape))
+
+        def inside(points: Array) -> Array:
+            return satisfies(self.hypothesis, self.plan.values, parameters_of(cell, model.values(points), len(points)))
+
+        doubt = self.improper or attempt.health.reason
+        estimate = bridge(
+            model.evaluate,
+            posterior,
+            generator_for(*self.identity, "bridge", attempt.remedies),
+            scales=scale_coordinates(cell),
+            cost=cell.cost,
+            precision=math.inf if doubt else self.plan.study.precision,
+            inside=inside if cell.leftover else None,
+        ).estimate
+        missed = _mass_of_missed_modes(attempt, points)
+        if missed > NEEDS_A_CHAIN:
+            doubt = doubt or "the posterior has separated modes, and the chains did not visit them all"
+        estimate = Estimate(estimate.value, math.hypot(estimate.error, missed), doubt or estimate.reason)
+        weights = inside(points) * 1.0 if cell.leftover else np.ones(len(points))
+        sample = sample_at(model, cell, points, weights / weights.sum(), shape[0]) if weights.sum() > 1 else None
+        method = "region" if cell.leftover else "bridge"
+        return CellFit(cell, attempt.form, model, method, estimate, sample, None, attempt.chains, posterior, attempt.remedies)
+
+
+def _mass_of_missed_modes(attempt: _Attempt, points: Array) -> float:
+    found = attempt.survey
+    if len(found.modes) < 2:
+        return 0.0
+    comparable = np.nan_to_num(unconstrain(found.cell, attempt.model.values(points)))
+    reach = math.sqrt(points.shape[1]) + 2
+    # In many dimensions the joint modes of a hierarchy lie far from all its mass, so no draw is near any of them.
+    visited = np.array([mode.distance(comparable).min() < reach for mode in found.modes])
+    return float(found.shares[~visited].sum()) if visited.any() or points.shape[1] <= 5 else 0.0

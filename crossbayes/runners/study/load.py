@@ -1,0 +1,127 @@
+"""Reads a study, applies a run's overrides, and checks it. Nothing here imports a backend's library."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from crossbayes.backends.registry import check_names
+from crossbayes.errors import Place, StudyError, listing, suggestion
+from crossbayes.models import limits
+from crossbayes.models.check import check_model
+from crossbayes.models.parse import normal_name, parse_expression, parse_name
+from crossbayes.models.spec import CheckedModel, WrittenHypothesis, WrittenModel
+from crossbayes.runners.study.document import Document, read_document
+from crossbayes.runners.study.model_files import UNCONSTRAINED, ModelSource, read_model
+from crossbayes.runners.study.needs import needs_of
+from crossbayes.runners.study.rows import Data, line_up
+from crossbayes.runners.study.schema import Interval, Sampling, StudyFile, validated
+from crossbayes.runners.study.selection import Sources, select_variables
+
+type StudyLike = str | os.PathLike[str] | Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """`data` is a mapping of arrays, or a data frame that takes the table's place."""
+
+    backends: Sequence[str] | str | None = None
+    seed: int | None = None
+    constants: Mapping[str, Any] = field(default_factory=dict)
+    table: str | os.PathLike[str] | None = None
+    data: Any = None
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str
+    source: ModelSource
+    data: Data
+    checked: CheckedModel
+    backends: tuple[str, ...]
+    sampling: Sampling
+    precision: float
+    interval: Interval
+    warnings: tuple[str, ...]
+
+
+def load_study(study: StudyLike, overrides: Overrides | None = None) -> Study:
+    overrides = overrides or Overrides()
+    if not isinstance(study, Mapping | str | os.PathLike):
+        raise StudyError(f"A study is a path or a mapping, not {type(study).__name__}.", "Pass data as data=.")
+    document = Document(dict(study), "the study", Path()) if isinstance(study, Mapping) else read_document(Path(study))
+    file = validated(StudyFile, document.value, document)
+    source = read_model(file.model, document, ("model",))
+    source = replace(source, written=with_constants(_with_a_hypothesis(source.written), overrides.constants))
+    named = file.backends if overrides.backends is None else overrides.backends
+    try:
+        backends = check_names(named.split(",") if isinstance(named, str) else list(named))
+    except StudyError as error:
+        raise StudyError(error.cause, error.cure, None if overrides.backends else document.place("backends")) from None
+    sampling = file.sampling
+    if overrides.seed is not None:
+        sampling = validated(Sampling, dict(sampling) | {"seed": overrides.seed}, Document(None, "the options", Path()))
+    warnings: list[str] = []
+    try:
+        data = _data(file, source.written, document, overrides, warnings)
+    except RecursionError:
+        raise StudyError("The definitions are nested too deeply.", "Use fewer steps.", source.written.at) from None
+    checked = check_model(source.written, data.values)
+    _check_stored_draws(checked, sampling, document.place("sampling"))
+    notes = tuple(dict.fromkeys([*warnings, *checked.warnings]))
+    return Study(document.name, source, data, checked, backends, sampling, file.precision, file.interval, notes)
+
+
+def with_constants(model: WrittenModel, constants: Mapping[str, Any]) -> WrittenModel:
+    changed = dict(model.constants)
+    for key, value in constants.items():
+        name, at = normal_name(key), Place(f"the setting of {key}")
+        if name not in changed:
+            raise StudyError(f"{name} is not a constant of the model.", suggestion(name, changed, "constants"), at)
+        changed[name] = parse_expression(str(np.asarray(value).tolist()), at)
+    return replace(model, constants=changed)
+
+
+def _with_a_hypothesis(model: WrittenModel) -> WrittenModel:
+    return replace(model, hypotheses=model.hypotheses or (WrittenHypothesis("H1", UNCONSTRAINED, model.at),))
+
+
+def _data(file: StudyFile, model: WrittenModel, document: Document, overrides: Overrides, warnings: list[str]) -> Data:
+    entries: dict[str, Any] = {}
+    for key, entry in file.data.items():
+        if (name := parse_name(key, document.place("data", key))) in entries:
+            raise StudyError(f"{name} is given twice.", "Keep one of them.", document.place("data", key))
+        entries[name] = entry
+    table: Any = document.folder / file.table.file if file.table.file else None
+    table = table if overrides.table is None else Path(overrides.table)
+    passed = set()
+    if hasattr(overrides.data, "columns"):
+        table = overrides.data
+    elif isinstance(overrides.data, Mapping):
+        passed = {normal_name(str(key)) for key in overrides.data}
+        entries |= {normal_name(str(key)): value for key, value in overrides.data.items()}
+    elif overrides.data is not None:
+        raise StudyError("data must be a mapping of arrays or a data frame.", "Pass data={'y': values}.")
+    needs = needs_of(model, {name for name, entry in entries.items() if np.isscalar(entry) or getattr(entry, "ndim", 1) == 0})
+    if clash := [name for name in entries if name in needs.defined]:
+        cause = f"{clash[0]} is defined both in the model and under `data`."
+        raise StudyError(cause, "Rename or remove one. A constant is changed under `constants`.", document.place("data", clash[0]))
+    variables = select_variables(needs, Sources(entries, file.table, table, document), warnings)
+    if (overrides.table is not None or table is overrides.data is not None) and not any(v.table for v in variables):
+        cause = f"The table is not used, because the study itself gives {listing(needs.names)} under `data`."
+        raise StudyError(cause, "Remove those entries, or make them selections: {column: NAME}.", document.place("data"))
+    if passed and passed.isdisjoint(needs.names):
+        raise StudyError(f"The model uses none of {listing(sorted(passed))}.", f"It needs {listing(needs.names)}.")
+    if unused := [name for name in entries if name not in needs.names]:
+        warnings.append(f"The model does not use the data {listing(unused)}.")
+    return line_up(variables, needs.partners, file.table, warnings)
+
+
+def _check_stored_draws(checked: CheckedModel, sampling: Sampling, at: Place) -> None:
+    size = max(sum(p.shape.size for p in h.model.parameters.values()) for h in checked.hypotheses)
+    if size * sampling.chains * sampling.draws > limits.STORED_DRAWS:
+        cause = f"Chains times draws times {size:,} parameters is more than {limits.STORED_DRAWS:,}."
+        raise StudyError(cause, "Ask for fewer draws.", at)

@@ -1,0 +1,178 @@
+"""Finds each variable that the model needs: a literal, or the chosen rows of a table's columns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crossbayes.errors import Place, StudyError, listing, suggestion
+from crossbayes.runners.study import cells
+from crossbayes.runners.study.document import Document
+from crossbayes.runners.study.needs import Needs
+from crossbayes.runners.study.schema import Selection, TableOptions, validated
+from crossbayes.runners.study.tables import Table, read_table, table_of_frame
+
+
+@dataclass(frozen=True)
+class Variable:
+    """Numbers with NaN, or labels with "", where a value is missing. `positions` are its rows within `table`."""
+
+    name: str
+    values: NDArray[Any]
+    at: Place | None
+    columns: tuple[str, ...]
+    table: Table | None = None
+    positions: NDArray[np.intp] = field(default_factory=lambda: np.zeros(0, dtype=np.intp))
+
+    @property
+    def missing(self) -> NDArray[np.bool_]:
+        """By row and column."""
+        lacking = np.isnan(self.values) if self.values.dtype.kind == "f" else self.values == ""
+        return lacking.reshape(len(self.values), -1)
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Where data may come from. `table` is a path or a data frame."""
+
+    entries: Mapping[str, Any]
+    options: TableOptions
+    table: Any
+    document: Document
+
+
+def select_variables(needs: Needs, sources: Sources, warnings: list[str]) -> list[Variable]:
+    selections: dict[str, tuple[Selection, Place | None]] = {}
+    variables = []
+    for name, use in needs.names.items():
+        entry, at = sources.entries.get(name), sources.document.place("data", name)
+        if isinstance(entry, Mapping):
+            selections[name] = _selection(name, entry, sources.document), at
+        elif name in sources.entries:
+            variables.append(_literal(name, entry, name in needs.numeric, sources.options, at))
+        else:
+            selections[name] = Selection(column=name), use.at
+    tables = _tables(selections, sources)
+    for name, (selection, at) in selections.items():
+        table = tables.get(selection.file)
+        if name not in sources.entries and (table is None or name not in table.columns):
+            known = [*needs.defined, *sources.entries, *(table.header if table else ())]
+            where = "under `data`" if table is None else f"under `data`, nor a column of {table.name}"
+            raise StudyError(f"{name} is not defined in the model, nor {where}.", suggestion(name, sorted(known), "names"), at)
+        if table is None:
+            raise StudyError(f"{name} selects from a table, but there is none.", "Add `table: FILE`.", at)
+        variables.append(_selected(name, selection, table, name in needs.numeric, sources.options, at, warnings))
+    return variables
+
+
+def _selection(name: str, entry: Mapping[str, Any], document: Document) -> Selection:
+    selection = validated(Selection, entry, document, ("data", name))
+    if selection.column is not None and selection.columns is not None:
+        raise StudyError(f"{name} has both `column` and `columns`.", "Keep one.", document.place("data", name))
+    return selection if selection.columns or selection.column else selection.model_copy(update={"column": name})
+
+
+def _columns(selection: Selection) -> list[str]:
+    return selection.columns or [str(selection.column)]
+
+
+def _tables(selections: Mapping[str, tuple[Selection, Place | None]], sources: Sources) -> dict[str | None, Table]:
+    wanted: dict[str | None, list[str]] = {}
+    for selection, _ in selections.values():
+        wanted.setdefault(selection.file, [sources.options.key] if sources.options.key else [])
+        wanted[selection.file] += [*_columns(selection), *selection.where]
+    tables = {}
+    for file, names in wanted.items():
+        source = sources.table if file is None else sources.document.folder / file
+        at = next((at for selection, at in selections.values() if selection.file == file and file), sources.document.place("table"))
+        if isinstance(source, Path):
+            tables[file] = read_table(source, sources.options, dict.fromkeys(names), at)
+        elif source is not None:
+            tables[file] = table_of_frame(source, dict.fromkeys(names))
+    return tables
+
+
+def _literal(name: str, entry: Any, numeric: bool, options: TableOptions, at: Place) -> Variable:
+    entry = entry.filled(np.nan) if isinstance(entry, np.ma.MaskedArray) and entry.dtype.kind == "f" else entry
+    given = np.asarray(entry.tolist() if isinstance(entry, np.ma.MaskedArray) else entry, dtype=None if hasattr(entry, "dtype") else object)
+    if given.ndim > 2 or given.size == 0 or entry is None:
+        cure = "Give a number, a list, a list of equally long lists, or `column: NAME`."
+        raise StudyError(f"{name} is {'nested too deeply' if given.ndim > 2 else 'empty'}.", cure, at)
+    if given.dtype.kind in "fiub":
+        values = given.astype(float)
+    else:
+        items = [None if str(item) in ("<NA>", "NA", "nan") else item for item in given.ravel().tolist()]
+        odd = [item for item in items if not isinstance(item, int | float | np.number | np.bool_ | None)]
+        if any(isinstance(item, list | dict | tuple | np.ndarray) for item in odd):
+            raise StudyError(f"The rows of {name} are not all lists of one length.", "Make them alike.", at)
+        if odd and (numeric or given.ndim != 1):
+            cure = "Write numbers in brackets, as [1.5, 2], or name a column: {column: NAME}. Labels serve as in a[group]."
+            raise StudyError(f"{name} is used as a number, but it holds {str(odd[0])[:60]!r}.", cure, at)
+        if odd:
+            return Variable(name, _labels(["" if item is None else str(item) for item in items], options, at), at, (name,))
+        values = np.array(items, dtype=float).reshape(given.shape)
+    if np.isinf(values).any() or (values.ndim == 0 and np.isnan(values)):
+        raise StudyError(f"{name} holds a value that is not finite.", "Correct it.", at)
+    return Variable(name, values, at, (name,))
+
+
+def _labels(column: Any, options: TableOptions, at: Place | None) -> NDArray[Any]:
+    """Whole numbers if every label is one, so that they sort as numbers and can serve as positions or sizes."""
+    levels, codes = cells.labels(column)
+    levels = ["" if level.casefold() in cells.MISSING_LABELS else level for level in cells.settled_case(levels, options, at)]
+    if all(level.removeprefix("-").isdecimal() and len(level) < 16 for level in levels if level):
+        return np.array([float(level or "nan") for level in levels])[codes]
+    return np.array(levels)[codes]
+
+
+def _selected(
+    name: str, selection: Selection, table: Table, numeric: bool, options: TableOptions, at: Place | None, warnings: list[str]
+) -> Variable:
+    matches = np.ones(len(table.rows), dtype=bool)
+    for column, wanted in selection.where.items():
+        matches &= _matching(table, column, wanted if isinstance(wanted, list) else [wanted], options, at, warnings)
+    positions = np.flatnonzero(matches)
+    if not len(positions):
+        cause = f"No row of {table.name} meets all the conditions of {name}." if selection.where else f"{table.name} has no rows."
+        raise StudyError(cause, "Check the table.", at)
+    if numeric or selection.columns:
+        values = np.column_stack([cells.numbers(table, column, positions, options, at) for column in _columns(selection)])
+        values = values if selection.columns else values[:, 0]
+    else:
+        column = table.column(_columns(selection)[0], at)
+        values = _labels([str(column[i]) for i in positions], options, Place(table.name, entry=f"column {selection.column}"))
+    return Variable(name, values, at, tuple(_columns(selection)), table, positions)
+
+
+def _matching(
+    table: Table, column: str, wanted: list[Any], options: TableOptions, at: Place | None, warnings: list[str]
+) -> NDArray[np.bool_]:
+    levels, codes = cells.labels(table.column(column, at))
+    chosen: list[int] = []
+    for label in map(cells.label_of, wanted):
+        spellings = {label.casefold(), {"true": "1", "false": "0"}.get(label, label)}
+        found = [i for i, level in enumerate(levels) if level.casefold() in spellings or _same_number(level, label)]
+        if options.letter_case == "distinct":
+            found = [i for i in found if levels[i] == label or levels[i].casefold() != label.casefold()]
+        cells.settled_case([levels[i] for i in found], options, Place(table.name, entry=f"column {column}"))
+        if not found:
+            cure = f"The column holds: {listing(map(repr, sorted(levels)), 20)}."
+            raise StudyError(f"No row of {table.name} has {label!r} in the column {column}.", cure, at)
+        chosen += found
+    blank = [i for i, level in enumerate(levels) if level.casefold() in cells.MISSING_LABELS and i not in chosen]
+    if count := int(np.isin(codes, blank).sum()):
+        if options.missing == "error":
+            row = int(table.rows[np.isin(codes, blank)][0])
+            raise StudyError("This value is missing.", "Fill it in, or set missing: drop.", Place(table.name, row, f"column {column}"))
+        warnings.append(f"{count} row{'s' * (count > 1)} of {table.name} left out: no value in the column {column}.")
+    return np.isin(codes, chosen)
+
+
+def _same_number(level: str, label: str) -> bool:
+    try:
+        return float(level.replace(",", ".")) == float(label)
+    except ValueError:
+        return False

@@ -1,0 +1,87 @@
+"""Evidence without a sampler: a sum over finite states, or the reference's quadrature."""
+
+import math
+from typing import cast
+
+import numpy as np
+
+from crossbayes.backends.protocol import Model
+from crossbayes.backends.reference.interpreter import Interpreter
+from crossbayes.backends.registry import REFERENCE
+from crossbayes.evidence.estimate import Estimate, log_sum_exp, shares
+from crossbayes.evidence.quadrature import Rule, integrate, is_affordable
+from crossbayes.models.coordinates import parameters_of
+from crossbayes.models.program import Cell
+from crossbayes.models.spec import Array, Hypothesis
+from crossbayes.runners.fits import CellFit, Fit, Sample
+from crossbayes.runners.plan import Form, Plan
+from crossbayes.runners.survey import Survey
+
+_COLLAPSE_FROM_ROWS = 6
+
+
+def sample_at(model: Model, cell: Cell, points: Array, weights: Array, chains: int = 0) -> Sample:
+    return Sample(parameters_of(cell, model.values(points), len(points)), weights, chains)
+
+
+def enumerated(model: Model, cell: Cell, form: Form) -> CellFit:
+    assert cell.states is not None
+    log_density = model.evaluate(cell.states)
+    estimate = Estimate(log_sum_exp(log_density))
+    sample = sample_at(model, cell, cell.states, shares(log_density)) if estimate.value > -math.inf else None
+    return CellFit(cell, form, model, "enumeration" if cell.dimension else "direct", estimate, sample)
+
+
+def ruled_out(model: Model, found: Survey, form: Form) -> CellFit:
+    """Away from walls, a density of these families is zero everywhere or nowhere."""
+    cell = found.cell
+    reason = "no parameter value was found under which the data are possible" if cell.walled else None
+    if np.isfinite(model.evaluate(np.linspace(-1, 1, 5)[:, None] * np.ones(cell.dimension))).any():
+        reason = "the reference finds the data impossible, but this backend does not"
+    return CellFit(cell, form, model, "direct", Estimate(-math.inf, 0.0, reason))
+
+
+def reference_form(plan: Plan) -> Form:
+    return Form(collapse_from=plan.form.collapse_from and _COLLAPSE_FROM_ROWS)
+
+
+def interpreter(cell: Cell) -> Model:
+    return cast(Model, Interpreter(cell))
+
+
+def by_reference(plan: Plan, hypothesis: Hypothesis, alone: bool) -> Fit | None:
+    """None if the hypothesis is beyond quadrature. Beside samplers, a costly integral is not worth the wait."""
+    form = reference_form(plan)
+    cells = plan.cells(hypothesis, form)
+    for cell in (cell for cell in cells if cell.states is None):
+        if cell.leftover or cell.walled or not is_affordable(cell.dimension, cell.cost * (1 if alone else 10 * len(cells))):
+            return None
+    fits = []
+    for index, cell in enumerate(cells):
+        fit = enumerated(interpreter(cell), cell, form) if cell.states is not None else _integrated(plan, hypothesis, index, form)
+        if (fit is None or not fit.estimate.reliable) and (other := plan.other_form(hypothesis, index, form)):
+            fit = _integrated(plan, hypothesis, index, other) or fit
+        if fit is None:
+            return None
+        fits.append(fit)
+    return Fit(REFERENCE, hypothesis, fits)
+
+
+def _integrated(plan: Plan, hypothesis: Hypothesis, index: int, form: Form) -> CellFit | None:
+    found = plan.survey(hypothesis, index, form)
+    cell, model = found.cell, interpreter(found.cell)
+    if not len(found.scattered):
+        return ruled_out(model, found, form)
+    if not found.modes:
+        return None
+    integral = integrate(model.evaluate, found.modes, cell.cost, plan.study.precision, cell.program.smooth)
+
+    def nodes(rule: Rule) -> Sample:
+        matters = rule.weights > 1e-16
+        return sample_at(model, cell, rule.points[matters], rule.weights[matters])
+
+    sample = sample_at(model, cell, integral.draws, np.full(len(integral.draws), 1 / len(integral.draws)))
+    estimate = integral.estimate
+    if reason := plan.impropriety(hypothesis, index):
+        estimate = Estimate(estimate.value, estimate.error, reason)
+    return CellFit(cell, form, model, "quadrature", estimate, sample, (nodes(integral.rule), nodes(integral.coarser)))

@@ -1,0 +1,56 @@
+"""The process in which one backend runs. `workers.py` is the other end."""
+
+import os
+import shutil
+import signal
+import sys
+import threading
+import traceback
+from multiprocessing.connection import Connection
+from typing import Any
+
+from crossbayes.backends.protocol import Model
+from crossbayes.backends.registry import backend_named
+from crossbayes.errors import CrossbayesError
+
+
+def _die_with_parent(scratch: str) -> None:
+    """Standard input closes however the parent ends. The process group includes any compiler or sampler."""
+    os.read(sys.stdin.fileno(), 1)
+    shutil.rmtree(scratch, ignore_errors=True)
+    os.killpg(0, signal.SIGKILL)
+
+
+def serve(name: str, connection: Connection[Any, Any]) -> None:
+    backend = backend_named(name)
+    models: dict[int, Model] = {}
+
+    def notify(message: str) -> None:
+        connection.send(("note", message))
+
+    def answer(method: str, handle: int, *arguments: Any) -> Any:
+        if method == "load":
+            return backend.load(notify)
+        if method == "bind":
+            models[handle] = backend.bind(arguments[0], notify)
+        elif method == "clear":
+            models.clear()
+        elif method == "call":
+            return arguments[0](*arguments[1:])
+        else:
+            return getattr(models[handle], method)(*arguments)
+        return None
+
+    while True:
+        request = connection.recv()
+        try:
+            connection.send(("result", answer(*request)))
+        except CrossbayesError as error:
+            connection.send(("error", error))
+        except Exception as error:  # the library's failure must reach the user as this backend's, whatever it is
+            connection.send(("crash", (f"{type(error).__name__}: {error}", traceback.format_exc())))
+
+
+if __name__ == "__main__":
+    threading.Thread(target=_die_with_parent, args=(os.environ["TMPDIR"],), daemon=True).start()
+    serve(sys.argv[1], Connection(int(sys.argv[2])))
