@@ -33,7 +33,9 @@ class PythonPrinter:
             case Apply("list", items):
                 return f"{self.module}.stack([{', '.join(map(self, items))}])"
             case Apply("concat", parts):
-                return f"{self.module}.concatenate([{', '.join(f'{self.module}.atleast_1d({self(p)})' for p in parts)}])"
+                return (
+                    f"{self.module}.concatenate([{', '.join(f'{self.module}.atleast_1d({self(p)})' for p in parts)}])"
+                )
             case Apply(op, args):
                 return self.templates[op].format(*map(self, args))
             case Label():

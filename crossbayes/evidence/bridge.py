@@ -103,7 +103,9 @@ class _Fold:
         rng: np.random.Generator,
     ) -> None:
         self.log_density, self.inside, points = log_density, inside, _flat(held.points)
-        candidates = list(candidate_proposals(_flat(fit.points), None if fit.gradient is None else _flat(fit.gradient), scales))
+        candidates = list(
+            candidate_proposals(_flat(fit.points), None if fit.gradient is None else _flat(fit.gradient), scales)
+        )
         self.proposal = _best(candidates, points, held.log_density.ravel())
         self.held = held.log_density - self.proposal.log_density(points).reshape(held.log_density.shape)
         if not np.isfinite(self.held).all():
@@ -120,7 +122,9 @@ class _Fold:
         while missing := count - self.log_weights.shape[1]:
             with np.errstate(all="ignore"):
                 points, log_q = self.proposal.place(ndtri(_flat(self.sobol.more(min(missing, size)))))
-                log_weights = np.nan_to_num(self.log_density(points) - log_q, nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
+                log_weights = np.nan_to_num(
+                    self.log_density(points) - log_q, nan=-np.inf, posinf=-np.inf, neginf=-np.inf
+                )
             is_inside = np.ones(len(points)) if self.inside is None else self.inside(points)
             self.log_weights = np.hstack([self.log_weights, log_weights.reshape(REPLICATES, -1)])
             self.is_inside = np.hstack([self.is_inside, is_inside.reshape(REPLICATES, -1)])

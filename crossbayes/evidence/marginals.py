@@ -53,11 +53,18 @@ def fit_sinh_arcsinh(draws: Array) -> SinhArcsinh:
         by_w = u * cosh - u / cosh
         by_z = by_w * tail / root + z / root**2
         value = weights @ (u * u / 2 - np.log(cosh / root)) + log_width - log_tail
-        slopes = [-(weights @ by_z) / width, 1 - weights @ (by_z * z), -(weights @ by_w), weights @ (by_w * angle) * tail - 1]
+        slopes = [
+            -(weights @ by_z) / width,
+            1 - weights @ (by_z * z),
+            -(weights @ by_w),
+            weights @ (by_w * angle) * tail - 1,
+        ]
         return float(value.sum()), np.concatenate(slopes)
 
     count = draws.shape[1]
     bounds = np.repeat([(-5, 5), (-4, 2.5), (-3, 3), (-1.8, 1.5)], count, axis=0)
-    fit = minimize(loss, np.zeros(4 * count), jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-6, "maxiter": 60})
+    fit = minimize(
+        loss, np.zeros(4 * count), jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-6, "maxiter": 60}
+    )
     centre, log_width, skew, log_tail = fit.x.reshape(4, -1)
     return SinhArcsinh(middle + spread * centre, spread * np.exp(log_width), skew, np.exp(log_tail))

@@ -59,7 +59,9 @@ def find_modes(log_density: LogDensity, starts: Array) -> list[Mode]:
             active[i] = False
             if all(mode.distance(points[i : i + 1])[0] > _SAME_MODE for mode in found):
                 found.append(Mode(points[i].copy(), float(heights[i]), _triangular(frames[i])))
-        active &= np.isfinite(frames).all(axis=(1, 2)) & (np.abs(np.linalg.slogdet(np.nan_to_num(frames))[1]) < 100 * dimension)
+        active &= np.isfinite(frames).all(axis=(1, 2)) & (
+            np.abs(np.linalg.slogdet(np.nan_to_num(frames))[1]) < 100 * dimension
+        )
         for mode in found:
             active &= mode.distance(points) > _SAME_MODE
     return sorted(found, key=lambda mode: -mode.log_mass)

@@ -65,7 +65,9 @@ def integrate(log_density: LogDensity, modes: Sequence[Mode], cost: int, precisi
     def rule(grids: list[_Grid]) -> Rule:
         points = np.vstack([part.place(grid.t) for part, grid in zip(parts, grids, strict=True)])
         masses = shares([grid.log_total for grid in grids])
-        return Rule(points, np.concatenate([m * shares(grid.log_weights) for m, grid in zip(masses, grids, strict=True)]))
+        return Rule(
+            points, np.concatenate([m * shares(grid.log_weights) for m, grid in zip(masses, grids, strict=True)])
+        )
 
     count = int(np.clip(_CHEAP / cost / 10, 1000, 20_000))
     counts = np.rint(count * shares([estimate.value for estimate, _, _ in results])).astype(int)
@@ -131,7 +133,9 @@ class _Part:
             error = self._error(grid, changes, smooth)
             ahead = len(grid.t) / 0.7**self.dimension
             affordable = ahead * cost <= (_CHEAP if error < precision / 10 else _MOST_WORK) and ahead < _MOST_NODES / 2
-            if not grid.cut_off and (error < _GOAL + 1e-14 * abs(grid.log_total) or not affordable or len(changes) > 20):
+            if not grid.cut_off and (
+                error < _GOAL + 1e-14 * abs(grid.log_total) or not affordable or len(changes) > 20
+            ):
                 reason = None if error < max(precision, 1e-3) else "the quadrature did not converge"
                 return Estimate(grid.log_total, error, reason), grid, coarser
         reason = "the density does not fall off within reach of the grid, so the posterior may be improper"

@@ -20,11 +20,15 @@ _INNER_ERROR = 1e-3
 _NUMBERS_IN_A_BATCH = 2**21
 
 
-def savage_dickey(alternative: LogDensity, null: LogDensity, draws: Array, tested: list[int], cost: int = 1) -> Estimate:
+def savage_dickey(
+    alternative: LogDensity, null: LogDensity, draws: Array, tested: list[int], cost: int = 1
+) -> Estimate:
     """log BF10, from unconstrained draws by chain. `null` takes the points without the tested coordinates."""
     if draws.shape[2] == len(tested) == 1:
         return _one_parameter(alternative, null, draws.ravel())
-    draws = draws[:, :: math.ceil(min(8 * draws[..., 0].size * (cost + 20 * draws.shape[2]) / _WORK, draws.shape[1] / 100))]
+    draws = draws[
+        :, :: math.ceil(min(8 * draws[..., 0].size * (cost + 20 * draws.shape[2]) / _WORK, draws.shape[1] / 100))
+    ]
     points = draws.reshape(-1, draws.shape[2])
     log_null = null(np.delete(points, tested, axis=1))
     if np.isneginf(log_null).all():
@@ -107,8 +111,12 @@ def _by_quadrature(alternative: LogDensity, points: Array, axis: int, log_null: 
     ]
     good = [rule for rule in rules if misfit(*rule) < _INNER_ERROR]
     kept, stride = min(good, key=lambda rule: rule[0].sum(), default=(np.ones(len(t), dtype=bool), 1))
-    error = (misfit(kept, stride) if good else misfit(places % 2 == 0, 2)) + 5 * np.exp(fine[:, [0, -1]].T - exact).mean()
-    return np.logaddexp.reduce(along(everyone, nodes[kept]) + log_weights[kept] + math.log(stride), axis=1), float(error)
+    error = (misfit(kept, stride) if good else misfit(places % 2 == 0, 2)) + 5 * np.exp(
+        fine[:, [0, -1]].T - exact
+    ).mean()
+    return np.logaddexp.reduce(along(everyone, nodes[kept]) + log_weights[kept] + math.log(stride), axis=1), float(
+        error
+    )
 
 
 def _by_weighting(alternative: LogDensity, points: Array, tested: list[int]) -> Array:

@@ -62,7 +62,9 @@ def between(free: Array, lower: Array, upper: Array) -> tuple[Array, Array]:
     if has_lower and has_upper:
         small = np.exp(-np.abs(free))
         step = (upper - lower) * small / (1 + small)
-        return np.where(free > 0, upper - step, lower + step), np.log(upper - lower) - np.abs(free) - 2 * np.log1p(small)
+        return np.where(free > 0, upper - step, lower + step), np.log(upper - lower) - np.abs(free) - 2 * np.log1p(
+            small
+        )
     if has_lower or has_upper:
         return (lower + np.exp(free) if has_lower else upper - np.exp(free)), free
     return free, np.zeros((len(free), 1))

@@ -69,7 +69,8 @@ ARITHMETIC = ("+", "-", "*", "/", "**")
 ELEMENTWISE_FUNCTIONS = ("exp", "log", "log1p", "sqrt", "abs", "square", "expit", "logit", "Phi")
 ELEMENTWISE = (*ARITHMETIC, "neg", *ELEMENTWISE_FUNCTIONS)
 REDUCTIONS = ("sum", "mean", "std", "sd", "len")
-FUNCTIONS = (*ELEMENTWISE_FUNCTIONS, *REDUCTIONS, "concat")
+DATA_FUNCTIONS = {"standardize": "x", "fitted": "y, X", "group_means": "y, group"}  # with their arguments
+FUNCTIONS = (*ELEMENTWISE_FUNCTIONS, *REDUCTIONS, "concat", *DATA_FUNCTIONS)
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 CONNECTIVES = ("and", "or", "not")
 

@@ -9,7 +9,17 @@ from itertools import pairwise
 from crossbayes.errors import Place, StudyError, listing, suggestion
 from crossbayes.models import limits
 from crossbayes.models.catalogue import FAMILIES, UNTRUNCATABLE
-from crossbayes.models.expressions import CONNECTIVES, FUNCTIONS, Apply, Distribution, Expr, Label, Name, Number
+from crossbayes.models.expressions import (
+    CONNECTIVES,
+    DATA_FUNCTIONS,
+    FUNCTIONS,
+    Apply,
+    Distribution,
+    Expr,
+    Label,
+    Name,
+    Number,
+)
 
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**", ast.MatMult: "@"}
 _COMPARISONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
@@ -170,9 +180,9 @@ class _Parser:
             raise self.error(f"{name} is a distribution, not a value", "Give it a name of its own under `priors`.")
         if name not in FUNCTIONS:
             raise self.error(f"{name} is not a function", suggestion(name, FUNCTIONS, "functions"))
-        if node.keywords or not node.args or (len(node.args) > 1 and name != "concat"):
-            wanted = "one or more values" if name == "concat" else "one value"
-            raise self.error(f"{name} takes {wanted}, without names", f"Write {name}(x).")
+        wanted = DATA_FUNCTIONS.get(name, "x")
+        if node.keywords or not node.args or (len(node.args) != len(wanted.split()) and name != "concat"):
+            raise self.error(f"{name} has the wrong arguments", f"Write {name}({wanted}), without their names.")
         return self._apply(name, *node.args)
 
     def condition(self, node: ast.expr) -> Expr:

@@ -90,7 +90,9 @@ def map_step(step: Step, change: Callable[[Expr], Expr]) -> Step:
     match step:
         case Draw(_, size, prior, _, bounds):
             size = None if size is None else change(size)
-            return replace(step, size=size, prior=prior.map(change), bounds=bounds and (change(bounds[0]), change(bounds[1])))
+            return replace(
+                step, size=size, prior=prior.map(change), bounds=bounds and (change(bounds[0]), change(bounds[1]))
+            )
         case Observe(_, value, dist):
             return replace(step, value=change(value), dist=dist.map(change))
         case Define(_, expr) | Factor(_, expr):
@@ -153,8 +155,14 @@ class Program:
     def smooth(self) -> bool:
         """Whether the density is sure to have no kink."""
         nodes = (node for step in self.steps for expr in expressions_of(step) for node in walk(expr))
-        kinked = any(isinstance(node, Apply) and node.op in ("abs", "max", "min", "maximum", "minimum") for node in nodes)
-        dists = [step.prior if isinstance(step, Draw) else step.dist for step in self.steps if isinstance(step, Draw | Observe)]
+        kinked = any(
+            isinstance(node, Apply) and node.op in ("abs", "max", "min", "maximum", "minimum") for node in nodes
+        )
+        dists = [
+            step.prior if isinstance(step, Draw) else step.dist
+            for step in self.steps
+            if isinstance(step, Draw | Observe)
+        ]
         return not kinked and all(dist.family != "Laplace" for dist in dists)
 
     @property

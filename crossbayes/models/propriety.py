@@ -26,7 +26,9 @@ def check_improper_priors(hypotheses: tuple[Hypothesis, ...]) -> None:
                 cause = f"{opening}, but not under {hypothesis.name}. The Bayes factor would be an arbitrary number."
                 raise StudyError(cause, cure, parameter.prior.at)
             if region is not None and name in model.ancestors([region]):
-                raise StudyError(f"{opening}, so the region of {hypothesis.name} has no prior mass.", cure, hypothesis.at)
+                raise StudyError(
+                    f"{opening}, so the region of {hypothesis.name} has no prior mass.", cure, hypothesis.at
+                )
             observed = model.ancestors(expr for dist in model.likelihoods.values() for expr in dist.expressions)
             if name not in observed:
                 cause = f"{opening} and does not affect the data under {hypothesis.name}, so it has no posterior."

@@ -9,10 +9,12 @@ import numpy as np
 from crossbayes.errors import StudyError, listing, suggestion
 from crossbayes.models import limits
 from crossbayes.models.catalogue import arguments_of, family_of, support_of
+from crossbayes.models.data_functions import DATA_OPERATIONS
 from crossbayes.models.evaluate import evaluate_once
 from crossbayes.models.expressions import (
     COMPARISONS,
     CONNECTIVES,
+    DATA_FUNCTIONS,
     ELEMENTWISE,
     REDUCTIONS,
     Apply,
@@ -67,7 +69,7 @@ class Scope:
             raise StudyError(cause, f"Give each label a parameter, with a prior such as a[{name.id}].", name.at)
         if name.id in self.prepared:
             with self._defining(name):
-                self.values[name.id] = self.constant(self.prepared[name.id], f"the prepared value {name.id}")
+                self.values[name.id] = self.constant(self.prepared[name.id], f"The prepared value {name.id}")
             return Shape(self.values[name.id].shape)
         if name.id not in self.definitions:
             with self._defining(name):
@@ -78,12 +80,18 @@ class Scope:
         """The value of an expression that may read data only."""
         if random := [name for name in names_in(expr) if name in self.entries.priors | self.entries.deterministics]:
             raise StudyError(f"{role} uses {random[0]}, which is not data.", "Move it to `deterministics`.", expr.at)
-        value = evaluate_once(self.typed(expr)[0], self.values)
-        if not np.isfinite(value).all():
-            where = f" in row {np.argwhere(~np.isfinite(value))[0][0] + 1}" if value.ndim else ""
-            cure = "Look for a division by zero (data without spread), or a log or root of a value that is too small."
-            raise StudyError(f"{role} is not a finite number{where}: {text_of(expr)}", cure, expr.at)
-        return value
+        return evaluate_once(self.typed(expr)[0], self.values)
+
+    def _require_finite(self, name: str) -> None:
+        """A prepared value that is only shown, such as a z statistic, may be undefined; one that is used may not."""
+        if name not in self.prepared or np.isfinite(self.values[name]).all():
+            return
+        expr, value = self.prepared[name], self.values[name]
+        for used in names_in(expr):
+            self._require_finite(used)
+        where = f" in row {np.argwhere(~np.isfinite(value))[0][0] + 1}" if value.ndim else ""
+        cure = "Look for a division by zero (data with no spread), or a log or root of a value that is too small."
+        raise StudyError(f"{name} is not a finite number{where}: {text_of(expr)}", cure, expr.at)
 
     @contextmanager
     def _defining(self, name: Name) -> Iterator[None]:
@@ -137,7 +145,7 @@ class Scope:
         if isinstance(size, Name) and (size.id in self.labels or self.typed(size)[1].dims):
             levels = self._column(size).levels
             return Shape((len(levels),), size.id, levels)
-        count = self.constant(size, f"the size of {name}")
+        count = self.constant(size, f"The size of {name}")
         if count.ndim or count != np.rint(count) or not 1 <= count <= limits.PARAMETERS:
             cause = f"The size of {name} must be a whole number from 1 to {limits.PARAMETERS:,}, not {count}."
             raise StudyError(cause, "Write a size such as theta[8], or a column of labels such as a[group].", size.at)
@@ -146,7 +154,7 @@ class Scope:
     def _column(self, column: Name) -> Labels:
         if column.id in self.labels:
             return self.labels[column.id]
-        value = self.constant(column, f"the label column {column.id}")
+        value = self.constant(column, f"The label column {column.id}")
         if value.ndim != 1 or (value != np.rint(value)).any():
             cause = f"{column.id} is not a column of labels."
             raise StudyError(cause, "Labels are text or whole numbers, one for each row.", column.at)
@@ -159,7 +167,7 @@ class Scope:
         if family_of(dist).improper or dist.family == "Discrete":
             cure = "Use Categorical(p) for outcomes counted from zero, or another proper distribution."
             raise StudyError(f"{dist.family} cannot be a likelihood.", cure, dist.at)
-        return self._distribution(name, self.shape_of(Name(name, dist.at)), dist)
+        return self._distribution(name, self.typed(Name(name, dist.at))[1], dist)
 
     def _distribution(self, name: str, shape: Shape, dist: Distribution) -> Distribution:
         family, shapes = family_of(dist), {}
@@ -201,8 +209,13 @@ class Scope:
         match expr:
             case Number() | Label():
                 return expr, SCALAR
-            case Name():
-                return expr, self.shape_of(expr)
+            case Name(name):
+                shape = self.shape_of(expr)
+                if not (self._open and self._open[-1] in self.prepared):
+                    self._require_finite(name)
+                return expr, shape
+            case Apply(op) if op in DATA_FUNCTIONS:
+                return self._from_data(expr)
             case Apply("index", (base, position)):
                 return self._indexed(expr, *self.typed(base), position)
             case Apply("len", (Name(column),)) if column in self.labels:
@@ -218,6 +231,24 @@ class Scope:
                 if op in ("sum", "mean") and shapes[0] == SCALAR:
                     return parts[0], shape
                 return replace(expr, args=parts), shape
+
+    def _from_data(self, expr: Apply) -> tuple[Expr, Shape]:
+        first, *others = expr.args
+        given = [self.constant(first, expr.op)]
+        if expr.op == "group_means" and isinstance(others[0], Name):
+            given.append(self._column(others[0]).positions.astype(float))
+        elif others:
+            given.append(self.constant(others[0], expr.op))
+        if (
+            min(value.ndim for value in given) == 0
+            or len({len(value) for value in given}) > 1
+            or (others and given[0].ndim > 1)
+        ):
+            raise StudyError(f"The rows in {text_of(expr)} do not fit.", "Give columns of one length.", expr.at)
+        name = text_of(expr)
+        with np.errstate(all="ignore"):
+            self.values[name] = DATA_OPERATIONS[expr.op](*given)
+        return Name(name, expr.at), Shape(given[0].shape)
 
     def _indexed(self, expr: Apply, base: Expr, shape: Shape, position: Expr) -> tuple[Expr, Shape]:
         shown = text_of(expr.args[0])
@@ -244,7 +275,9 @@ class Scope:
             column = self._column(position)
         else:
             cause = f"{shown} has one element for each label of {shape.column}, so it is indexed by label only."
-            raise StudyError(cause, f'Write {shown}["{next(iter(order))}"]; the labels are {listing(order)}.', position.at)
+            raise StudyError(
+                cause, f'Write {shown}["{next(iter(order))}"]; the labels are {listing(order)}.', position.at
+            )
         if unknown := [label for label in column.levels if label not in order]:
             cause = f"{unknown[0]!r} is not a label of {shape.column}."
             raise StudyError(cause, suggestion(unknown[0], order, "labels"), position.at)

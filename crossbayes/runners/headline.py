@@ -29,7 +29,10 @@ def _reliability(reason: str | None) -> dict[str, Any]:
 
 def _probability(log_value: Estimate | None, key: str) -> dict[str, float | None]:
     value = None if log_value is None else math.exp(min(log_value.value, 0.0))
-    return {key: value, f"{key}_error": None if log_value is None or value is None else min(value * min(log_value.error, 1e9), 1.0)}
+    return {
+        key: value,
+        f"{key}_error": None if log_value is None or value is None else min(value * min(log_value.error, 1e9), 1.0),
+    }
 
 
 class Headline:
@@ -37,7 +40,9 @@ class Headline:
         self.findings, self.plan = findings, findings.plan
         self.reference = self.plan.listed[0].name
         self.evidence = {
-            task: _Evidence(fit.backend, fit.method, (fit.integral - self.plan.log_mass[task[1]]).flagged(self._fault(*task)))
+            task: _Evidence(
+                fit.backend, fit.method, (fit.integral - self.plan.log_mass[task[1]]).flagged(self._fault(*task))
+            )
             for task, fit in findings.fits.items()
         }
         self.best: dict[str, _Evidence] = {}
@@ -45,8 +50,12 @@ class Headline:
             self.best[name] = each
         listed = [self.best.get(hypothesis.name) for hypothesis in self.plan.listed]
         if all(each and each.estimate.value == -math.inf and each.estimate.reliable for each in listed):
-            cause = f"The data ({', '.join(self.plan.listed[0].model.likelihoods)}) are impossible under every hypothesis."
-            raise StudyError(cause, "Check them against the bounds that the priors and likelihoods set.", self.plan.listed[0].at)
+            cause = (
+                f"The data ({', '.join(self.plan.listed[0].model.likelihoods)}) are impossible under every hypothesis."
+            )
+            raise StudyError(
+                cause, "Check them against the bounds that the priors and likelihoods set.", self.plan.listed[0].at
+            )
 
     @staticmethod
     def _rank(evidence: _Evidence) -> tuple[bool, float, bool]:
@@ -69,23 +78,33 @@ class Headline:
             reason = each.estimate.reason or (log_bf.reason and f"under {self.reference}, {log_bf.reason}")
             row = {"backend": backend, "method": each.method, "hypothesis": name}
             remedies = sorted({remedy for part in self.findings.fits[backend, name].cells for remedy in part.remedies})
-            yield row | _bayes_factor(log_bf, name == self.reference) | {
-                "log_evidence": each.estimate.value,
-                "log_evidence_error": each.estimate.error,
-                **_reliability(reason),
-                "remedies": remedies,
-            }
+            yield (
+                row
+                | _bayes_factor(log_bf, name == self.reference)
+                | {
+                    "log_evidence": each.estimate.value,
+                    "log_evidence_error": each.estimate.error,
+                    **_reliability(reason),
+                    "remedies": remedies,
+                }
+            )
             for ratio in (ratio for ratio in ratios if (ratio.backend, ratio.hypothesis) == (backend, name)):
                 reason = ratio.log_bf.reason or self._fault(backend, name) or self._fault(backend, self.reference)
                 none = {"log_evidence": None, "log_evidence_error": None}
                 yield row | {"method": ratio.method} | _bayes_factor(ratio.log_bf, False) | none | _reliability(reason)
 
     def _log_evidence(self, name: str) -> Estimate:
-        return self.best[name].estimate if name in self.best else Estimate(math.nan, math.inf, "no backend gave an estimate")
+        return (
+            self.best[name].estimate
+            if name in self.best
+            else Estimate(math.nan, math.inf, "no backend gave an estimate")
+        )
 
     def _weighted(self, weights: dict[str, float]) -> dict[str, tuple[float, float]]:
         """Posterior probabilities; none if an evidence is lacking, or if all that have weight are ruled out."""
-        logs = {name: self._log_evidence(name) + Estimate(math.log(w) if w else -math.inf) for name, w in weights.items()}
+        logs = {
+            name: self._log_evidence(name) + Estimate(math.log(w) if w else -math.inf) for name, w in weights.items()
+        }
         known = all(name in self.best for name in weights) and any(each.value > -math.inf for each in logs.values())
         return probabilities(logs) if known else {}
 
@@ -118,8 +137,20 @@ class Headline:
                 **_reliability(evidence.reason or (log_bf.reason and f"under {self.reference}, {log_bf.reason}")),
                 "category": None if is_reference or math.isnan(log_bf.value) else jeffreys_category(log_bf.value),
                 "prior_probability": prior[name],
-                **dict(zip(("posterior_probability", "posterior_probability_error"), posterior.get(name, (None, None)), strict=True)),
-                **dict(zip(("probability_vs_reference", "probability_vs_reference_error"), versus.get(name, (None, None)), strict=True)),
+                **dict(
+                    zip(
+                        ("posterior_probability", "posterior_probability_error"),
+                        posterior.get(name, (None, None)),
+                        strict=True,
+                    )
+                ),
+                **dict(
+                    zip(
+                        ("probability_vs_reference", "probability_vs_reference_error"),
+                        versus.get(name, (None, None)),
+                        strict=True,
+                    )
+                ),
                 **_probability(self.plan.event_mass.get(name), "prior_mass"),
                 **_probability(self._posterior_mass(name), "posterior_mass"),
             }

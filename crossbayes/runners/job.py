@@ -74,7 +74,9 @@ class Job:
         began = time.perf_counter()
         with threadpool_limits(1):
             # The reference checks the shared passes even when its own estimates are not asked for.
-            work = self._all([(backend, name) for backend in (*self.samplers, REFERENCE) for name in self.hypotheses], 0)
+            work = self._all(
+                [(backend, name) for backend in (*self.samplers, REFERENCE) for name in self.hypotheses], 0
+            )
             density = [check for each in work.values() for check in each.checks]
             rounding = 3 * max([LIMIT, *(check.limit for check in density if check.test == "value")])
             first = confirming = self._compared(work, rounding)
@@ -84,7 +86,9 @@ class Job:
             doubted = (each for each in first if each.key in raised and wrong.isdisjoint(each.backends))
             repeated = list(dict.fromkeys(task for each in doubted for task in each.sources))
             if repeated:
-                work = {task: each for task, each in (work | self._all(repeated, 1)).items() if task[0] not in self.failures}
+                work = {
+                    task: each for task, each in (work | self._all(repeated, 1)).items() if task[0] not in self.failures
+                }
                 confirming = self._compared(work, rounding)
         checks = worst_of_each(density) + alarms.verdicts(first, raised, confirming)
         return Findings(self.plan, work, checks, self.failures, repeated, time.perf_counter() - began)
@@ -92,7 +96,9 @@ class Job:
     def _compared(self, work: Mapping[Task, Work], rounding: float) -> list[Comparison]:
         fits = {task: each.fit for task, each in work.items() if each.fit}
         ratios = [ratio for each in work.values() for ratio in each.ratios]
-        return [c for each in work.values() for c in each.stein] + list(statistical_levels(self.plan, fits, ratios, rounding))
+        return [c for each in work.values() for c in each.stein] + list(
+            statistical_levels(self.plan, fits, ratios, rounding)
+        )
 
     def _all(self, tasks: Sequence[Task], round_: int) -> dict[Task, Work]:
         """Two threads for each worker keep it busy while the other's estimate is being computed."""
@@ -111,7 +117,11 @@ class Job:
 
     def _guarded(self, backend: str, name: str, round_: int) -> Work | None:
         try:
-            return None if backend in self.failures else self._sampled(self.samplers[backend], self.hypotheses[name], round_)
+            return (
+                None
+                if backend in self.failures
+                else self._sampled(self.samplers[backend], self.hypotheses[name], round_)
+            )
         except BackendError as error:
             self.failures.setdefault(backend, error)
             return None
@@ -120,7 +130,9 @@ class Job:
         plan, depth, checks = self.plan, self.options.depth, []
         if not self.options.sample:
             for index, cell in enumerate(plan.cells(hypothesis)):
-                checks += density_level(plan, hypothesis, index, plan.form, sampler.name, sampler.bind(cell), None, depth)
+                checks += density_level(
+                    plan, hypothesis, index, plan.form, sampler.name, sampler.bind(cell), None, depth
+                )
             return Work(checks)
         fit = by_sampler(plan, hypothesis, sampler, round_)
         for index, part in enumerate(fit.cells):
@@ -144,4 +156,6 @@ class Job:
     def _summaries(self, fit: Fit) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
         if fit.hypothesis not in self.plan.listed:
             return [], []
-        return list(posterior_rows(fit, self.plan.values, self.plan.study.interval)), list(finite_tables(fit, self.plan.values))
+        return list(posterior_rows(fit, self.plan.values, self.plan.study.interval)), list(
+            finite_tables(fit, self.plan.values)
+        )

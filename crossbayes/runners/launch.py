@@ -28,7 +28,9 @@ def sampler_on(worker: Worker, progress: Progress, sharing: int) -> "Sampler":
 
 
 @contextmanager
-def samplers_for(names: tuple[str, ...], progress: Progress) -> Iterator[tuple[dict[str, "Sampler"], Callable[[], None]]]:
+def samplers_for(
+    names: tuple[str, ...], progress: Progress
+) -> Iterator[tuple[dict[str, "Sampler"], Callable[[], None]]]:
     """The samplers, and a function that stops them."""
     with workers_for([name for name in names if name != REFERENCE]) as workers:
 

@@ -30,14 +30,20 @@ def log_prior_mass(hypothesis: Hypothesis, values: Mapping[str, Array], rng: np.
         return Estimate(0.0)
     prior = prior_of_event(hypothesis)
     cells = lower([prior], values)[prior.name]
-    counted = any(cell.leftover for cell in cells) or any(p.family.multivariate for p in prior.model.parameters.values())
+    counted = any(cell.leftover for cell in cells) or any(
+        p.family.multivariate for p in prior.model.parameters.values()
+    )
     if cells and counted:
-        mass = _average(lambda uniform: np.where(inside_as_written(prior, values, uniform), 0.0, -np.inf), _size(prior), rng)
+        mass = _average(
+            lambda uniform: np.where(inside_as_written(prior, values, uniform), 0.0, -np.inf), _size(prior), rng
+        )
     else:
         mass = log_sum([_cell_mass(cell, rng) for cell in cells])
     if mass.value == -math.inf:
         cause = f"The region of {hypothesis.name}, {hypothesis.text}, has no prior mass, or too little to compute."
-        raise StudyError(cause, "Check the direction of each inequality against the support of the priors.", hypothesis.at)
+        raise StudyError(
+            cause, "Check the direction of each inequality against the support of the priors.", hypothesis.at
+        )
     return replace(mass, value=min(mass.value, 0.0))
 
 
@@ -47,7 +53,9 @@ def _size(hypothesis: Hypothesis) -> int:
 
 def inside_as_written(prior: Hypothesis, values: Mapping[str, Array], uniform: Array) -> Array:
     assert prior.region is not None
-    return np.broadcast_to(evaluate(prior.region, batch_of(values) | draw_as_written(prior, values, uniform)), uniform.shape[1])
+    return np.broadcast_to(
+        evaluate(prior.region, batch_of(values) | draw_as_written(prior, values, uniform)), uniform.shape[1]
+    )
 
 
 def _cell_mass(cell: Cell, rng: np.random.Generator) -> Estimate:
@@ -55,7 +63,9 @@ def _cell_mass(cell: Cell, rng: np.random.Generator) -> Estimate:
         return Estimate(log_sum_exp(Interpreter(cell).density(cell.states)))
     # Where the weight is the same everywhere, the tails included, it is a product of distribution functions.
     extreme = rng.uniform(size=(elements_of(cell), 256)) ** rng.choice([1, 8], (elements_of(cell), 256))
-    log_weights = draw_in_cell(cell, np.clip(np.where(rng.integers(2, size=extreme.shape), extreme, 1 - extreme), 1e-12, 1 - 1e-12))[1]
+    log_weights = draw_in_cell(
+        cell, np.clip(np.where(rng.integers(2, size=extreme.shape), extreme, 1 - extreme), 1e-12, 1 - 1e-12)
+    )[1]
     if np.isfinite(log_weights).all() and np.ptp(log_weights) < 1e-13:
         return Estimate(float(log_weights[0]))
     found = []
@@ -70,7 +80,9 @@ def _average(log_weight: Callable[[Array], Array], dimension: int, rng: np.rando
     sobol, log_weights = SobolReplicates(dimension, _REPLICATES, rng), np.zeros((_REPLICATES, 0))
     most = int(np.clip(2**19 // dimension, 2**9, 2**16))
     while True:
-        more = [log_weight(points.T) for points in sobol.more(log_weights.shape[1] or min(2**12, 2 ** int(math.log2(most))))]
+        more = [
+            log_weight(points.T) for points in sobol.more(log_weights.shape[1] or min(2**12, 2 ** int(math.log2(most))))
+        ]
         log_weights = np.hstack([log_weights, more])
         weights = shares(log_weights.ravel()).reshape(log_weights.shape)
         # Sobol points can agree exactly on a share that is only nearly right, so one point's worth is added.
@@ -88,7 +100,9 @@ def as_event(hypothesis: Hypothesis) -> Hypothesis | None:
     parts: list[Expr] = [] if hypothesis.region is None else [hypothesis.region]
     for name, pinned in hypothesis.pins.items():
         is_vector = model.parameters[name].shape.dims
-        parts += [call("==", call("index", Name(name), i) if is_vector else Name(name), value) for i, value in pinned.items()]
+        parts += [
+            call("==", call("index", Name(name), i) if is_vector else Name(name), value) for i, value in pinned.items()
+        ]
     return replace(hypothesis, pins={}, region=call("and", *parts))
 
 

@@ -36,7 +36,9 @@ class Plan:
         self._known: dict[object, Any] = {}
         self._lock = threading.RLock()
         seed = study.sampling.seed
-        self.log_mass = {h.name: log_prior_mass(h, self.values, generator_for(seed, "mass", h.name)) for h in self.listed}
+        self.log_mass = {
+            h.name: log_prior_mass(h, self.values, generator_for(seed, "mass", h.name)) for h in self.listed
+        }
         events = {h.name: event for h in self.listed if (event := as_event(h))}
         self.event_mass = {name: self._event_mass(event) for name, event in events.items()}
         self.partition = all(h.name in events or h.unconstrained for h in self.listed) and is_partition(
@@ -73,13 +75,20 @@ class Plan:
 
     def cells(self, hypothesis: Hypothesis, form: Form | None = None) -> list[Cell]:
         form = form or self.form
-        every = self._once(form, lambda: lower(self.hypotheses, self.values, noncentred=form.noncentred, collapse_from=form.collapse_from))
+        every = self._once(
+            form,
+            lambda: lower(self.hypotheses, self.values, noncentred=form.noncentred, collapse_from=form.collapse_from),
+        )
         return every[hypothesis.name]
 
     def other_form(self, hypothesis: Hypothesis, index: int, form: Form) -> Form | None:
         """The non-centred form of a cell, if that is another program."""
         other = Form(True, form.collapse_from)
-        return other if self.cells(hypothesis, other)[index].program != self.cells(hypothesis, form)[index].program else None
+        return (
+            other
+            if self.cells(hypothesis, other)[index].program != self.cells(hypothesis, form)[index].program
+            else None
+        )
 
     def survey(self, hypothesis: Hypothesis, index: int, form: Form | None = None) -> Survey:
         cell = self.cells(hypothesis, form)[index]
@@ -92,5 +101,11 @@ class Plan:
         if not improper:
             return None
         found = self.survey(hypothesis, index, Form(True, self.form.collapse_from))
-        name = self._once(("plateau", hypothesis.name, index), lambda: len(found.scattered) and never_falls_off(found, improper))
-        return f"the posterior is improper: its density does not fall off along {name}; give that a proper prior" if name else None
+        name = self._once(
+            ("plateau", hypothesis.name, index), lambda: len(found.scattered) and never_falls_off(found, improper)
+        )
+        return (
+            f"the posterior is improper: its density does not fall off along {name}; give that a proper prior"
+            if name
+            else None
+        )

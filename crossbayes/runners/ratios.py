@@ -47,7 +47,9 @@ def ratios_from(plan: Plan, fit: Fit, sampler: Sampler, kernel_density: bool) ->
 
 def _tested_elements(alternative: Hypothesis, null: Hypothesis) -> list[tuple[str, int]] | None:
     """The elements that only the null pins, if it is the alternative with more pins."""
-    kept = all(null.pins.get(name, {}).get(i) == value for name, pins in alternative.pins.items() for i, value in pins.items())
+    kept = all(
+        null.pins.get(name, {}).get(i) == value for name, pins in alternative.pins.items() for i, value in pins.items()
+    )
     if null.model != alternative.model or not kept:
         return None
     return [(name, i) for name, pins in null.pins.items() for i in pins if i not in alternative.pins.get(name, {})]
@@ -83,7 +85,9 @@ def _conditional_ordinate(plan: Plan, fit: Fit, null: Hypothesis, sampler: Sampl
         return None
     if not (tested := _tested_coordinates(wide.cell, narrow[0], fit.hypothesis, null)):
         return None
-    estimate = savage_dickey(wide.model.evaluate, sampler.bind(narrow[0]).evaluate, wide.posterior.points, tested, wide.cell.cost)
+    estimate = savage_dickey(
+        wide.model.evaluate, sampler.bind(narrow[0]).evaluate, wide.posterior.points, tested, wide.cell.cost
+    )
     return estimate.flagged(wide.estimate.reason)
 
 
@@ -92,7 +96,14 @@ def _kernel_density(plan: Plan, fit: Fit, null: Hypothesis) -> Estimate | None:
     (name, position), *others = _tested_elements(fit.hypothesis, null) or []
     model, sample = null.model, fit.cells[0].sample
     prior = model.parameters[name].prior
-    if others or fit.hypothesis.region or not sample or prior.truncated or model.parameters[name].shape.dims or model.ancestors(prior.args):
+    if (
+        others
+        or fit.hypothesis.region
+        or not sample
+        or prior.truncated
+        or model.parameters[name].shape.dims
+        or model.ancestors(prior.args)
+    ):
         return None
     value = null.pins[name][position]
     batch = batch_of(plan.values)

@@ -73,8 +73,16 @@ def study_record(study: Study) -> dict[str, Any]:
     return {
         "constants": {name: values[name].tolist() for name in written.constants},
         "prepared": {name: float(values[name]) for name in written.prepared if values[name].ndim == 0},
-        "data": {"tables": study.data.tables, "variables": {name: _described(x) for name, x in study.data.values.items()}},
-        "settings": {"backends": study.backends, "precision": study.precision, **dict(study.sampling), "interval": dict(study.interval)},
+        "data": {
+            "tables": study.data.tables,
+            "variables": {name: _described(x) for name, x in study.data.values.items()},
+        },
+        "settings": {
+            "backends": study.backends,
+            "precision": study.precision,
+            **dict(study.sampling),
+            "interval": dict(study.interval),
+        },
     }
 
 

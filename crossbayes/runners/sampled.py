@@ -75,8 +75,12 @@ class _CellSampler:
         asked, cells = self.plan.study.sampling, len(self.plan.cells(self.hypothesis))
         # Many cells share the draws out, since their errors average.
         share = min(_CELLS_AT_FULL_LENGTH / cells, 1)
-        draws, tune = (max(round(count * share), min(count, least)) for count, least in ((asked.draws, 500), (asked.tune, 250)))
-        first = self._sample(self.plan.form, Settings(draws, tune, asked.chains, 0, asked.target_accept, self.sampler.cores), ())
+        draws, tune = (
+            max(round(count * share), min(count, least)) for count, least in ((asked.draws, 500), (asked.tune, 250))
+        )
+        first = self._sample(
+            self.plan.form, Settings(draws, tune, asked.chains, 0, asked.target_accept, self.sampler.cores), ()
+        )
         if self.improper:
             return self._bridged(first)
         best = first
@@ -88,7 +92,11 @@ class _CellSampler:
         fit = self._bridged(best)
         if not fit.estimate.reliable and best.health.reason is None and len(best.survey.modes) < 2:
             again = self._sample(other, best.settings, ("non-centred",)) if other else self._longer(best)
-            fit = min(self._bridged(self._improved(again)), fit, key=lambda each: (not each.estimate.reliable, each.estimate.error))
+            fit = min(
+                self._bridged(self._improved(again)),
+                fit,
+                key=lambda each: (not each.estimate.reliable, each.estimate.error),
+            )
         return fit
 
     @staticmethod
@@ -117,13 +125,19 @@ class _CellSampler:
             start = Start(points[:, -1], covariance + 1e-9 * np.diag(np.diag(covariance)))
         return self._sample(attempt.form, settings, (*attempt.remedies, f"{settings.draws} draws a chain"), start)
 
-    def _sample(self, form: Form, settings: Settings, remedies: tuple[str, ...], start: Start | None = None) -> _Attempt:
+    def _sample(
+        self, form: Form, settings: Settings, remedies: tuple[str, ...], start: Start | None = None
+    ) -> _Attempt:
         found = self.plan.survey(self.hypothesis, self.index, form)
         model = self.sampler.bind(found.cell)
-        self.sampler.notify(f"sampling {self.hypothesis.name}" + (f" again ({', '.join(remedies)})" if remedies else ""))
+        self.sampler.notify(
+            f"sampling {self.hypothesis.name}" + (f" again ({', '.join(remedies)})" if remedies else "")
+        )
         start = start or found.start(settings.chains, generator_for(*self.identity, "start", remedies))
         chains = model.sample(replace(settings, seed=seed_for(*self.identity, remedies)), start)
-        return _Attempt(form, found, model, settings, chains, health_of(chains.points, int(chains.diverging.sum())), remedies)
+        return _Attempt(
+            form, found, model, settings, chains, health_of(chains.points, int(chains.diverging.sum())), remedies
+        )
 
     def _bridged(self, attempt: _Attempt) -> CellFit:
         cell, model, shape = attempt.survey.cell, attempt.model, attempt.chains.points.shape
@@ -151,7 +165,9 @@ class _CellSampler:
         weights = inside(points) * 1.0 if cell.leftover else np.ones(len(points))
         sample = sample_at(model, cell, points, weights / weights.sum(), shape[0]) if weights.sum() > 1 else None
         method = "region" if cell.leftover else "bridge"
-        return CellFit(cell, attempt.form, model, method, estimate, sample, None, attempt.chains, posterior, attempt.remedies)
+        return CellFit(
+            cell, attempt.form, model, method, estimate, sample, None, attempt.chains, posterior, attempt.remedies
+        )
 
 
 def _mass_of_missed_modes(attempt: _Attempt, points: Array) -> float:

@@ -19,18 +19,30 @@ _NUMBERS_AT_ONCE = 2**21
 
 
 def reported(model: Model) -> list[str]:
-    derived = [e.name for e in model.definitions.values() if isinstance(e, Deterministic) and e.shape.size <= MOST_DERIVED_ELEMENTS]
+    derived = [
+        e.name
+        for e in model.definitions.values()
+        if isinstance(e, Deterministic) and e.shape.size <= MOST_DERIVED_ELEMENTS
+    ]
     return [*model.parameters, *derived]
 
 
-def _in_chunks(model: Model, values: Mapping[str, Array], parameters: Batch, count: int, names: list[str]) -> Iterator[Array]:
+def _in_chunks(
+    model: Model, values: Mapping[str, Array], parameters: Batch, count: int, names: list[str]
+) -> Iterator[Array]:
     """The elements of the named definitions, one a row, for successive stretches of the points."""
-    needed = set(names) | model.ancestors((e for name in names for e in model.definitions[name].expressions), through_priors=False)
+    needed = set(names) | model.ancestors(
+        (e for name in names for e in model.definitions[name].expressions), through_priors=False
+    )
     width = max(_NUMBERS_AT_ONCE // sum(model.definitions[name].shape.size for name in needed), 1)
     for start in range(0, count, width):
-        batch = with_deterministics(model, values, {k: v[..., start : start + width] for k, v in parameters.items()}, needed)
+        batch = with_deterministics(
+            model, values, {k: v[..., start : start + width] for k, v in parameters.items()}, needed
+        )
         size = min(width, count - start)
-        yield np.vstack([np.broadcast_to(batch[name], (*batch[name].shape[:-1], size)).reshape(-1, size) for name in names])
+        yield np.vstack(
+            [np.broadcast_to(batch[name], (*batch[name].shape[:-1], size)).reshape(-1, size) for name in names]
+        )
 
 
 def quantities(model: Model, values: Mapping[str, Array], sample: Sample, names: list[str]) -> Array:
@@ -63,7 +75,9 @@ def posterior_rows(fit: Fit, values: Mapping[str, Array], interval: Interval) ->
 def _summary(fit: Fit, values: Mapping[str, Array], names: list[str], interval: Interval) -> dict[str, Array | None]:
     model = fit.hypothesis.model
     drawn = [quantities(model, values, sample, names) for _, _, sample in fit.parts]
-    moments = [_moments(part, sample, x, model, values, names) for (_, part, sample), x in zip(fit.parts, drawn, strict=True)]
+    moments = [
+        _moments(part, sample, x, model, values, names) for (_, part, sample), x in zip(fit.parts, drawn, strict=True)
+    ]
     mean, mcse = fit.mixed([m for m, _, _ in moments], [error for _, _, error in moments])
     variance = sum(w * (v + (m - mean) ** 2) for (w, _, _), (m, v, _) in zip(fit.parts, moments, strict=True))
     pooled = drawn[0] if len(drawn) == 1 else np.hstack(drawn)
@@ -79,7 +93,9 @@ def _summary(fit: Fit, values: Mapping[str, Array], names: list[str], interval: 
         "ess_bulk": None,
         "r_hat": None,
     }
-    chained = [(w, _convergence(x, sample.chains)) for (w, _, sample), x in zip(fit.parts, drawn, strict=True) if sample.chains]
+    chained = [
+        (w, _convergence(x, sample.chains)) for (w, _, sample), x in zip(fit.parts, drawn, strict=True) if sample.chains
+    ]
     if chained:
         inside = [np.mean(sample.weights > 0) for _, _, sample in fit.parts if sample.chains]
         ess = 1 / sum(w**2 / (ess * share) for (w, (ess, _)), share in zip(chained, inside, strict=True))
@@ -89,7 +105,9 @@ def _summary(fit: Fit, values: Mapping[str, Array], names: list[str], interval: 
 
 
 def _convergence(rows: Array, chains: int) -> Array:
-    return np.hstack([convergence(rows[i : i + 128].T.reshape(chains, -1, len(rows[i : i + 128]))) for i in range(0, len(rows), 128)])
+    return np.hstack(
+        [convergence(rows[i : i + 128].T.reshape(chains, -1, len(rows[i : i + 128]))) for i in range(0, len(rows), 128)]
+    )
 
 
 def _moments(
@@ -116,7 +134,9 @@ def _interval(x: Array, weights: Array, interval: Interval) -> tuple[float, floa
     order = np.argsort(x)
     ordered, below = x[order], np.cumsum(weights[order])
     if interval.kind == "eti":
-        ends = np.searchsorted(below, np.array([1 - interval.prob, 1 + interval.prob]) / 2 * below[-1]).clip(max=len(x) - 1)
+        ends = np.searchsorted(below, np.array([1 - interval.prob, 1 + interval.prob]) / 2 * below[-1]).clip(
+            max=len(x) - 1
+        )
         return ordered[ends[0]], ordered[ends[1]]
     last = np.searchsorted(below, below - weights[order] + (interval.prob - 1e-12) * below[-1])
     first = np.flatnonzero(last < len(x))
@@ -133,7 +153,9 @@ def finite_tables(fit: Fit, values: Mapping[str, Array]) -> Iterator[dict[str, A
             each = []
             for _, _, sample in fit.parts:
                 drawn = sample.parameters[name].reshape(parameter.shape.size, -1)[position]
-                each.append(np.bincount(order[np.searchsorted(states, drawn, sorter=order)], sample.weights, len(states)))
+                each.append(
+                    np.bincount(order[np.searchsorted(states, drawn, sorter=order)], sample.weights, len(states))
+                )
             posterior, error = fit.mixed(each, [np.zeros(len(states))] * len(each))
             yield {
                 "backend": fit.backend,
@@ -147,7 +169,9 @@ def finite_tables(fit: Fit, values: Mapping[str, Array]) -> Iterator[dict[str, A
             }
 
 
-def _finite_prior(parameter: Parameter, position: int, states: Array, model: Model, values: Mapping[str, Array]) -> list[float] | None:
+def _finite_prior(
+    parameter: Parameter, position: int, states: Array, model: Model, values: Mapping[str, Array]
+) -> list[float] | None:
     """As written, before any constraint; None if it depends on other parameters."""
     prior = parameter.prior
     if model.ancestors(prior.expressions):

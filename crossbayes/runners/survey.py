@@ -97,7 +97,11 @@ def never_falls_off(found: Survey, improper: Collection[str]) -> str | None:
             continue
         is_log = draw.prior.family == "HalfFlat" or draw.bounds is not None
         for axis in range(cell.dimension)[cell.layout[draw.name]][:100]:
-            moves = np.array([30.0, 60, -30, -60]) if is_log else np.array([1e8, 1e16, -1e8, -1e16]) * max(abs(centre[axis]), 1)
+            moves = (
+                np.array([30.0, 60, -30, -60])
+                if is_log
+                else np.array([1e8, 1e16, -1e8, -1e16]) * max(abs(centre[axis]), 1)
+            )
             points = np.tile(centre, (4, 1))
             points[:, axis] += moves
             mass = log_density(points) + (0 if is_log else np.log(np.abs(moves)))
@@ -111,7 +115,9 @@ def scale_coordinates(cell: Cell) -> list[int]:
     inputs, found = batch_of(cell.inputs), []
     for draw in sorted(cell.program.draws, key=cell.size_of):
         ends = bounds_of(draw)
-        bounded = any(not inputs.keys() >= names_in(end).keys() or np.isfinite(evaluate(end, inputs)).any() for end in ends)
+        bounded = any(
+            not inputs.keys() >= names_in(end).keys() or np.isfinite(evaluate(end, inputs)).any() for end in ends
+        )
         if bounded and cell.size_of(draw) <= 6:
             found += [(draw.bounds is not None, i) for i in range(cell.dimension)[cell.layout[draw.name]]]
     return [i for _, i in sorted(found, key=lambda entry: entry[0])]

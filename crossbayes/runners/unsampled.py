@@ -54,11 +54,19 @@ def by_reference(plan: Plan, hypothesis: Hypothesis, alone: bool) -> Fit | None:
     form = reference_form(plan)
     cells = plan.cells(hypothesis, form)
     for cell in (cell for cell in cells if cell.states is None):
-        if cell.leftover or cell.walled or not is_affordable(cell.dimension, cell.cost * (1 if alone else 10 * len(cells))):
+        if (
+            cell.leftover
+            or cell.walled
+            or not is_affordable(cell.dimension, cell.cost * (1 if alone else 10 * len(cells)))
+        ):
             return None
     fits = []
     for index, cell in enumerate(cells):
-        fit = enumerated(interpreter(cell), cell, form) if cell.states is not None else _integrated(plan, hypothesis, index, form)
+        fit = (
+            enumerated(interpreter(cell), cell, form)
+            if cell.states is not None
+            else _integrated(plan, hypothesis, index, form)
+        )
         if (fit is None or not fit.estimate.reliable) and (other := plan.other_form(hypothesis, index, form)):
             fit = _integrated(plan, hypothesis, index, other) or fit
         if fit is None:

@@ -98,7 +98,9 @@ class Worker:
             raise BackendError(cause.strip(), "It may have run out of memory; try it alone with --backends.") from None
         if kind == "crash":
             logging.getLogger("crossbayes").debug("%s failed:\n%s", self.name, content[1])
-            raise BackendError(f"{self.name} failed: {content[0][:800]}", "`crossbayes doctor` examines the installation.")
+            raise BackendError(
+                f"{self.name} failed: {content[0][:800]}", "`crossbayes doctor` examines the installation."
+            )
         if kind == "error":
             raise content
         return content

@@ -58,7 +58,9 @@ class NumPyroModel:
             folder = cached("numpyro", (key, _toolchain()), compile_into)
         if key not in _loaded:
             _register_lapack()
-            _loaded[key] = serialize_executable.deserialize_and_load(*pickle.loads((folder / "executable").read_bytes()))
+            _loaded[key] = serialize_executable.deserialize_and_load(
+                *pickle.loads((folder / "executable").read_bytes())
+            )
         return _loaded[key]
 
     def _batched(self, job: str, build: Callable[[Any], Callable[..., Any]], points: Array, keep: slice) -> Any:
@@ -101,9 +103,14 @@ class NumPyroModel:
         seeds = np.random.SeedSequence(settings.seed).generate_state(settings.chains)
         fixed = (metric, np.float64(settings.target_accept))
         job = (dense, informed, settings.tune, settings.draws)
-        run = self._compiled(job, lambda tracing, score: tracing.sampler(score, *job), seeds[0], start.points[0], *fixed)
+        run = self._compiled(
+            job, lambda tracing, score: tracing.sampler(score, *job), seeds[0], start.points[0], *fixed
+        )
         began = time.perf_counter()
-        chains = [jax.device_get(run(seed, first, *fixed, self.inputs)) for seed, first in zip(seeds, start.points, strict=True)]
+        chains = [
+            jax.device_get(run(seed, first, *fixed, self.inputs))
+            for seed, first in zip(seeds, start.points, strict=True)
+        ]
         points, diverging, steps, energy = (np.stack(part)[:, settings.tune :] for part in zip(*chains, strict=True))
         return Chains(points, diverging, steps, energy, {"sampling": time.perf_counter() - began})
 

@@ -94,14 +94,14 @@ class ExactNegativeBinomial(dist.NegativeBinomial2):
         ways = special.gammaln(k + self.concentration) - special.gammaln(self.concentration) - special.gammaln(k + 1.0)
         return ways - self.concentration * jnp.log1p(1 / self.rate) - k * jnp.log1p(self.rate)
 ''',
-    "log_phi": '''
+    "log_phi": """
 def log_phi(x):
     return special.log_ndtr(x, series_order=8)
-''',
-    "probit_logit": '''
+""",
+    "probit_logit": """
 def probit_logit(x):
     return log_phi(x) - log_phi(-x)
-''',
+""",
     "inc_beta": '''
 @jax.custom_jvp
 def inc_beta(a, b, x):

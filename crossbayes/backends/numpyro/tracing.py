@@ -27,8 +27,10 @@ def scorer(source: str, layout: dict[str, tuple[int, int]], sizes: dict[str, int
         def constrained(site: dict[str, Any]) -> Any:
             if site["type"] != "sample" or site["is_observed"]:
                 return None
-            transform = biject_to(site["fn"].support)
-            free = point[slice(*layout[site["name"].split("__")[0]])].reshape(transform.inverse_shape(site["fn"].shape()))
+            transform, free = biject_to(site["fn"].support), point[slice(*layout[site["name"].split("__")[0]])]
+            if not free.size:  # NumPyro's transforms cannot reshape nothing
+                return free
+            free = free.reshape(transform.inverse_shape(site["fn"].shape()))
             value = transform(free)
             jacobians.append(jnp.sum(transform.log_abs_det_jacobian(free, value)))
             return value
@@ -38,7 +40,8 @@ def scorer(source: str, layout: dict[str, tuple[int, int]], sizes: dict[str, int
         for name, site in trace.items():
             if site["type"] == "sample":
                 step, _, part = name.partition("__")
-                value = jnp.sum(site["fn"].log_prob(site["value"]))
+                is_empty = 0 in site["fn"].shape() and not site["infer"].get("is_auxiliary")  # as a factor's value is
+                value = jnp.zeros(()) if is_empty else jnp.sum(site["fn"].log_prob(site["value"]))
                 if part == "jacobian":
                     jacobians.append(value)
                 else:

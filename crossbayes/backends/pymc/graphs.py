@@ -5,7 +5,6 @@ from typing import Any
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import graph_replace, vectorize_graph
-from pytensor.scalar.basic import autocast_float_as
 
 from crossbayes.backends.printing import model_function
 from crossbayes.models.program import Cell
@@ -18,12 +17,15 @@ def compile_function(source: str, cell: Cell, batched: bool) -> Any:
     the values of the draws. It comes with the names of the terms.
     """
     model = model_function(source)(**cell.inputs)
-    with model, autocast_float_as("float64"):
+    with model:
         terms = _terms(model)
         values = model.replace_rvs_by_values([model[draw.name] for draw in cell.program.draws])
         outputs = [model.logp(), *terms.values(), *values]
         point, starts = pt.dvector("point"), pt.lvector("starts")
-        inputs = {model[name]: pt.tensor(name, dtype=value.dtype.name, shape=(None,) * value.ndim) for name, value in cell.inputs.items()}
+        inputs = {
+            model[name]: pt.tensor(name, dtype=value.dtype.name, shape=(None,) * value.ndim)
+            for name, value in cell.inputs.items()
+        }
         replacements = {data: given.astype(data.dtype) for data, given in inputs.items()}
         for i, variable in enumerate(model.value_vars):
             part = point[starts[i] : starts[i + 1]] if variable.ndim else point[starts[i]]

@@ -94,7 +94,9 @@ class PyMCModel:
         began = time.perf_counter()
         generators = np.random.default_rng(settings.seed).spawn(settings.chains)
         try:
-            chains = [self._chain(settings, first, start, rng) for first, rng in zip(start.points, generators, strict=True)]
+            chains = [
+                self._chain(settings, first, start, rng) for first, rng in zip(start.points, generators, strict=True)
+            ]
         except (pm.exceptions.SamplingError, ValueError) as error:
             raise BackendError(f"PyMC could not sample: {error}") from None
         points, diverging, steps, energy = (np.array(part) for part in zip(*chains, strict=True))
@@ -130,6 +132,8 @@ def _potential(start: Start, rng: np.random.Generator) -> Any:
     mean, generator = start.points.mean(axis=0), rng.spawn(1)[0]
     if is_correlated(start.covariance):
         with warnings.catch_warnings(action="ignore"):  # that the class is experimental
-            return quadpotential.QuadPotentialFullAdapt(len(mean), mean, start.covariance, 10, update_window=20, rng=generator)
+            return quadpotential.QuadPotentialFullAdapt(
+                len(mean), mean, start.covariance, 10, update_window=20, rng=generator
+            )
     variance = np.ones(len(mean)) if start.covariance is None else np.diag(start.covariance)
     return quadpotential.QuadPotentialDiagAdapt(len(mean), mean, variance, 10, rng=generator)

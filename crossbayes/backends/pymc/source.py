@@ -58,14 +58,14 @@ OPERATIONS = {name: f"pt.{name}({{0}})" for name in _SAME_NAME.split()} | {
 }
 
 _HELPERS = {
-    "log_phi": '''
+    "log_phi": """
 def log_phi(x):
     return pm.logcdf(pm.Normal.dist(0.0, 1.0), x)
-''',
-    "probit_logit": '''
+""",
+    "probit_logit": """
 def probit_logit(x):
     return log_phi(x) - log_phi(-x)
-''',
+""",
     "restricted": '''
 def restricted(name, prior, lower, upper, shape=()):
     """A parameter between bounds, either of which may be infinite. The prior is not renormalised."""
@@ -85,8 +85,7 @@ def restricted(name, prior, lower, upper, shape=()):
 
 _OPENING = f"""# {HEADER}
 import pymc as pm
-import pytensor.tensor as pt
-from pytensor.scalar.basic import autocast_float_as"""
+import pytensor.tensor as pt"""
 
 
 def pymc_source(program: Program) -> str:
@@ -96,8 +95,7 @@ def pymc_source(program: Program) -> str:
     body += [_statement(step, show, inputs) for step in program.steps]
     opening = [
         f"def model({', '.join(inputs)}):",
-        "    # PyTensor would store a literal such as 0.5 in single precision.",
-        '    with pm.Model(check_bounds=False) as model, autocast_float_as("float64"):',
+        "    with pm.Model(check_bounds=False) as model:",
     ]
     function = "\n".join([*opening, *(f"        {line}" for line in body), "    return model"])
     return "\n\n\n".join([_OPENING, *helpers_used(function, _HELPERS), function]) + "\n"
@@ -124,6 +122,8 @@ def _statement(step: Step, show: PythonPrinter, inputs: list[str]) -> str:
         case Observe(name, Name(value), dist, _, False) if value in inputs:
             return call(dist, name, f"observed={value}")
         case Observe(name, value, dist, _, subtracted):
-            return f'pm.Potential("{name}", {"-" * subtracted}pm.logp({call(dist)}, {show(value)}, warn_rvs=False).sum())'
+            return (
+                f'pm.Potential("{name}", {"-" * subtracted}pm.logp({call(dist)}, {show(value)}, warn_rvs=False).sum())'
+            )
         case Factor(name, expr):
             return f'pm.Potential("{name}", pt.as_tensor({show(expr)}))'

@@ -47,7 +47,9 @@ def _multivariate_normal(x: Array, loc: Array, cov: Array) -> Array:
     solved: list[Array] = []
     for i, residual in enumerate(residuals):
         solved.append((residual - sum(factor[i, j] * z for j, z in enumerate(solved))) / factor[i, i])
-    return np.sum([-0.5 * z**2 - np.log(factor[i, i]) - _LOG_ROOT_2PI for i, z in enumerate(np.broadcast_arrays(*solved))], axis=0)
+    return np.sum(
+        [-0.5 * z**2 - np.log(factor[i, i]) - _LOG_ROOT_2PI for i, z in enumerate(np.broadcast_arrays(*solved))], axis=0
+    )
 
 
 def _dirichlet(x: Array, concentration: Array) -> Array:
@@ -83,7 +85,9 @@ DENSITIES: dict[str, Callable[..., Array]] = {
     "LogNormal": lambda x, loc, scale: _normal(np.log(x), loc, scale) - np.log(x),
     "Exponential": lambda x, rate: np.log(rate) - rate * x,
     "Gamma": lambda x, shape, rate: shape * np.log(rate) - gammaln(shape) + (shape - 1) * np.log(x) - rate * x,
-    "InverseGamma": lambda x, shape, scale: shape * np.log(scale) - gammaln(shape) - (shape + 1) * np.log(x) - scale / x,
+    "InverseGamma": lambda x, shape, scale: (
+        shape * np.log(scale) - gammaln(shape) - (shape + 1) * np.log(x) - scale / x
+    ),
     "Weibull": lambda x, shape, scale: np.log(shape / scale) + (shape - 1) * np.log(x / scale) - (x / scale) ** shape,
     "Beta": lambda x, a, b: xlogy(a - 1, x) + xlog1py(b - 1, -x) - betaln(a, b),
     "Uniform": lambda x, lower, upper: np.where((x >= lower) & (x <= upper), -np.log(upper - lower), -np.inf),

@@ -42,7 +42,10 @@ def draw_in_cell(cell: Cell, uniform: Array) -> tuple[Batch, Array]:
             if isinstance(step, Define):
                 batch[step.name] = evaluate(step.expr, batch)
             elif isinstance(step, Draw):
-                args, ends = [evaluate(arg, batch) for arg in step.prior.args], [evaluate(e, batch) for e in bounds_of(step)]
+                args, ends = (
+                    [evaluate(arg, batch) for arg in step.prior.args],
+                    [evaluate(e, batch) for e in bounds_of(step)],
+                )
                 own, used = uniform[used : used + cell.size_of(step)], used + cell.size_of(step)
                 value = _continuous(step.prior, args, *ends, own) if len(own) else own
                 batch[step.name] = value if step.size is not None else value[0]
@@ -50,7 +53,9 @@ def draw_in_cell(cell: Cell, uniform: Array) -> tuple[Batch, Array]:
                     log_weights += total(np.broadcast_to(log_mass(step.prior.family, args, *ends), own.shape))
             elif step.term.role == "prior":
                 log_weights += score_step(step, batch)
-    return {draw.name: batch[draw.name] for draw in cell.program.draws}, np.nan_to_num(log_weights, nan=-np.inf, neginf=-np.inf)
+    return {draw.name: batch[draw.name] for draw in cell.program.draws}, np.nan_to_num(
+        log_weights, nan=-np.inf, neginf=-np.inf
+    )
 
 
 def elements_of(cell: Cell) -> int:
@@ -66,7 +71,11 @@ def draw_as_written(hypothesis: Hypothesis, values: Mapping[str, Array], uniform
                 batch[name] = evaluate(entry.expr, batch)
                 continue
             own = np.array([next(rows) for _ in range(entry.shape.size)])
-            value = np.array(list(_finite(entry, batch, values, own))) if entry.family.finite else _pinned_draw(entry, hypothesis, batch, own)
+            value = (
+                np.array(list(_finite(entry, batch, values, own)))
+                if entry.family.finite
+                else _pinned_draw(entry, hypothesis, batch, own)
+            )
             for position, number in hypothesis.pins.get(name, {}).items():
                 value[position] = number
             batch[name] = value if entry.shape.dims else value[0]

@@ -35,7 +35,10 @@ def _symmetric(log_cdf: Callable[..., Array], inverse: Callable[..., Array]) -> 
 
 def _by_survival(log_above: Callable[..., Array], from_above: Callable[..., Array]) -> Tails:
     return Tails(
-        lambda x, *a: _log1mexp(log_above(x, *a)), log_above, lambda log_p, *a: from_above(_log1mexp(log_p), *a), from_above
+        lambda x, *a: _log1mexp(log_above(x, *a)),
+        log_above,
+        lambda log_p, *a: from_above(_log1mexp(log_p), *a),
+        from_above,
     )
 
 
@@ -78,7 +81,9 @@ TAILS: dict[str, Tails] = {
         lambda log_p, loc, scale: np.exp(loc - scale * sp.ndtri_exp(log_p)),
     ),
     "Exponential": _by_survival(lambda x, rate: -rate * x, lambda log_p, rate: -log_p / rate),
-    "Weibull": _by_survival(lambda x, k, scale: -((x / scale) ** k), lambda log_p, k, scale: scale * (-log_p) ** (1 / k)),
+    "Weibull": _by_survival(
+        lambda x, k, scale: -((x / scale) ** k), lambda log_p, k, scale: scale * (-log_p) ** (1 / k)
+    ),
     "Gamma": _plain(
         lambda x, a, rate: sp.gammainc(a, rate * x),
         lambda x, a, rate: sp.gammaincc(a, rate * x),

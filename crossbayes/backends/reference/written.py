@@ -14,7 +14,9 @@ from crossbayes.models.program import Term
 from crossbayes.models.spec import Array, Deterministic, Hypothesis, Model, Parameter
 
 
-def with_deterministics(model: Model, values: Mapping[str, Array], parameters: Batch, only: set[str] | None = None) -> Batch:
+def with_deterministics(
+    model: Model, values: Mapping[str, Array], parameters: Batch, only: set[str] | None = None
+) -> Batch:
     batch = batch_of(values) | parameters
     for name, entry in model.definitions.items():
         if isinstance(entry, Deterministic) and (only is None or name in only):
@@ -31,17 +33,24 @@ def satisfies(hypothesis: Hypothesis, values: Mapping[str, Array], parameters: B
             inside &= OPERATIONS["=="](elements[position], np.array([value]))
     if hypothesis.region is not None:
         needed = hypothesis.model.ancestors([hypothesis.region], through_priors=False)
-        inside &= evaluate(hypothesis.region, with_deterministics(hypothesis.model, values, parameters, needed)).astype(bool)
+        inside &= evaluate(hypothesis.region, with_deterministics(hypothesis.model, values, parameters, needed)).astype(
+            bool
+        )
     return inside
 
 
-def log_terms(hypothesis: Hypothesis, values: Mapping[str, Array], parameters: Batch) -> tuple[dict[Term, Array], Array]:
+def log_terms(
+    hypothesis: Hypothesis, values: Mapping[str, Array], parameters: Batch
+) -> tuple[dict[Term, Array], Array]:
     """Each term of the joint density, not divided by a region's mass; and the size of what was added up."""
     model = hypothesis.model
     batch = with_deterministics(model, values, parameters)
     with np.errstate(all="ignore"):
         parts = {Term("prior", name): _prior(p, hypothesis, batch) for name, p in model.parameters.items()}
-        parts |= {Term("likelihood", name): _score(batch[name], dist, model, batch) for name, dist in model.likelihoods.items()}
+        parts |= {
+            Term("likelihood", name): _score(batch[name], dist, model, batch)
+            for name, dist in model.likelihoods.items()
+        }
         size = sum(total(np.abs(part)) for part in parts.values()) + _cancelled(model, batch)
     return {term: total(part) for term, part in parts.items()}, size
 

@@ -68,7 +68,9 @@ def log_prob(executable: str, data: Path, points: Array, jacobian: bool = True) 
         given, written = Path(scratch, "points.json"), Path(scratch, "scores.csv")
         command = [executable, "log_prob", f"unconstrained_params={given}", f"jacobian={int(jacobian)}"]
         command += ["data", f"file={data}", "output", f"file={written}", "sig_figs=17"]
-        for whole_batch in batches(np.clip(np.nan_to_num(points), -1e300, 1e300), _NUMBERS_IN_A_CALL // points.shape[1]):
+        for whole_batch in batches(
+            np.clip(np.nan_to_num(points), -1e300, 1e300), _NUMBERS_IN_A_CALL // points.shape[1]
+        ):
             size, done = len(whole_batch), 0
             while done < len(whole_batch):
                 batch = np.ascontiguousarray(whole_batch[done : done + size])
@@ -155,14 +157,16 @@ class StanModel:
                 )
             except RuntimeError as error:
                 raise BackendError(f"Stan could not sample: {str(error)[:600]}") from None
-            tables = [read_table(Path(file)) for file in fit.runset.csv_files]
+            tables = [read_table(Path(file)) for file in fit.csv_files]
         names, rows = tables[0][0], np.stack([table for _, table in tables])
         draws = {}
         for draw in self.cell.program.draws:
             columns = [i for i, name in enumerate(names) if name.split(".")[0] == draw.name]
             value = rows[..., columns].reshape(settings.chains * settings.draws, len(columns)).T
             draws[draw.name] = value if draw.size is not None else value[0]
-        diverging, steps, energy = (rows[..., names.index(name)] for name in ("divergent__", "n_leapfrog__", "energy__"))
+        diverging, steps, energy = (
+            rows[..., names.index(name)] for name in ("divergent__", "n_leapfrog__", "energy__")
+        )
         points = unconstrain(self.cell, draws).reshape(settings.chains, settings.draws, -1)
         return Chains(points, diverging > 0, steps.astype(np.int64), energy, {"sampling": time.perf_counter() - began})
 

@@ -270,9 +270,15 @@ class _Printer:
             case (("+" | "-" | "*" | "/") as op, _):
                 elementwise = ranks[1] and (op == "/" or (op == "*" and ranks[0]))
                 # Stan's .* binds more tightly than * and /, so it is bracketed on both sides.
-                return f"({self._atom(expr.args[0])} .{op} {self._atom(expr.args[1])})" if elementwise else f" {op} ".join(operands(expr, self))
+                return (
+                    f"({self._atom(expr.args[0])} .{op} {self._atom(expr.args[1])})"
+                    if elementwise
+                    else f" {op} ".join(operands(expr, self))
+                )
             case "@", (left, right):
-                form = {(1, 1): "dot_product({0}, {1})", (1, 2): "({1}' * {0})"}.get((ranks[0], ranks[1]), "({0} * {1})")
+                form = {(1, 1): "dot_product({0}, {1})", (1, 2): "({1}' * {0})"}.get(
+                    (ranks[0], ranks[1]), "({0} * {1})"
+                )
                 return form.format(self._atom(left), self._atom(right))
             case "index", (base, position):
                 return f"{self._atom(base)}[{self(position)}]" + "'" * (ranks == [2, 0])

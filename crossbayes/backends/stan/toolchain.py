@@ -84,7 +84,9 @@ def _install(notify: Notify) -> Toolchain:
                 asyncio.run(_download(prefix))
                 (prefix / "installed").touch()
     except Exception as error:  # py-rattler's errors have no common base
-        cure = f"Connect to the network and run again, {_OWN_COPY}, or leave Stan out: --backends pymc,numpyro,reference."
+        cure = (
+            f"Connect to the network and run again, {_OWN_COPY}, or leave Stan out: --backends pymc,numpyro,reference."
+        )
         raise BackendError(f"CmdStan could not be installed from conda-forge: {error}", cure) from None
     if toolchain := existing():
         return toolchain

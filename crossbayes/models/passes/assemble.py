@@ -233,7 +233,9 @@ class _Assembly:
 
         rows = self.draft.shared[name]
         pooled = self.draft.share(f"{name} pooled", rows.sum(axis=0))
-        self.add(Observe(f"{name} observed", pooled, Distribution(dist.family, (call("sum", pooled), dist.args[1])), term))
+        self.add(
+            Observe(f"{name} observed", pooled, Distribution(dist.family, (call("sum", pooled), dist.args[1])), term)
+        )
         constant = self.draft.share(f"{name} ways", log_ways(rows) - log_ways(rows.sum(axis=0)))
         self.add(Factor(f"{name} rows", constant, term))
         totals = self.draft.share(f"{name} totals", rows.sum(axis=1))

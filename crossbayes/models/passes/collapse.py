@@ -82,7 +82,9 @@ class _Rows:
         match self.draft.definition(expr):
             case Apply("index", (base, position)) if self.draft.is_data(position) and self.draft.rank(base) == 1:
                 return call("index", base, self._key(position))
-            case Apply("@", (matrix, vector)) if by_value and self.draft.is_data(matrix) and self.draft.rank(vector) == 1:
+            case Apply("@", (matrix, vector)) if (
+                by_value and self.draft.is_data(matrix) and self.draft.rank(vector) == 1
+            ):
                 return call("@", self._key(matrix), vector)
             case Apply(op, args) if op in (*ELEMENTWISE, "probit_logit"):
                 return call(op, *[self._by_group(arg, by_value) for arg in args])
@@ -134,7 +136,9 @@ class _Rows:
         for key in self.keys.values():
             for column in key.reshape(len(key), -1).T:
                 levels, codes = np.unique(column, return_inverse=True)
-                _, first, self.group = np.unique(self.group * len(levels) + codes, return_index=True, return_inverse=True)
+                _, first, self.group = np.unique(
+                    self.group * len(levels) + codes, return_index=True, return_inverse=True
+                )
                 if 3 * len(first) > len(self.observed):
                     raise _CannotCollapseError
         if 3 * (len(first) + columns) > len(self.observed):
@@ -179,7 +183,9 @@ class _Rows:
         spare: Expr = self._share_groups("spare rows", sizes - 1)
         if linear:
             spare = call("sum", spare)
-        within = call("+", call("/", squares, call("*", 2, call("square", scale))), call("*", spare, call("log", scale)))
+        within = call(
+            "+", call("/", squares, call("*", 2, call("square", scale))), call("*", spare, call("log", scale))
+        )
         constant = self._share("constant", -0.5 * (np.log(sizes).sum() + (sizes - 1).sum() * math.log(2 * math.pi)))
         rest = call("-", constant, call("sum", within) if self.draft.rank(within) else within)
         dist = Distribution("Normal", (loc, call("/", scale, self._share_groups("root n", np.sqrt(sizes)))))

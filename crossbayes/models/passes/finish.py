@@ -86,7 +86,9 @@ def _inputs(hoisted: dict[Expr, Name], draft: Draft, cells: int) -> tuple[tuple[
     inputs: list[Inputs] = [{} for _ in range(cells)]
     for expr, name in hoisted.items():
         op = expr.op if isinstance(expr, Apply) else ""
-        kind: Literal["real", "whole", "position"] = "whole" if op == "whole" else "position" if op == "position" else "real"
+        kind: Literal["real", "whole", "position"] = (
+            "whole" if op == "whole" else "position" if op == "position" else "real"
+        )
         varying = [used for used in names_in(expr) if used in draft.varying]
         for cell in range(cells):
             if cell == 0 or varying:

@@ -15,7 +15,7 @@ _RESERVED = frozenset(keyword.kwlist) | frozenset(
     # Macros and namespaces of C++, and what the generated sources define or call.
     + """assert errno linux major minor stan std stderr stdin stdout unix
     dist jax jnp np numpyro pm pt pytensor special inputs weight constraints gammaln xlogy xlog1py
-    inc_beta inc_betas log_phi log1mexp probit_logit restricted rows_of to_whole wall autocast_float_as
+    inc_beta inc_betas log_phi log1mexp probit_logit restricted rows_of to_whole wall
     """.split()
 )
 

@@ -53,7 +53,11 @@ def _coordinate_names(part: CellFit, hypothesis: Hypothesis) -> list[str]:
         own, name = part.cell.layout[draw.name], draw.term.name
         elements = hypothesis.model.parameters[name].shape.element_names(name)
         free = [elements[i] for i in hypothesis.free_elements(name)]
-        names += free if len(free) == own.stop - own.start else [f"{name} (coordinate {i})" for i in range(own.start, own.stop)]
+        names += (
+            free
+            if len(free) == own.stop - own.start
+            else [f"{name} (coordinate {i})" for i in range(own.start, own.stop)]
+        )
     return names
 
 
@@ -70,9 +74,14 @@ def stein_identities(fit: Fit) -> Iterator[Comparison]:
         x, gradient = part.posterior.points, part.posterior.gradient
         low, middle, high = np.quantile(x[:, ::4], [0.16, 0.5, 0.84], axis=(0, 1))
         sd, spread_total = (high - low) / 2, np.zeros(x.shape[:2])
-        names = [name + f" in part {number + 1}" * (len(fit.cells) > 1) for name in _coordinate_names(part, fit.hypothesis)]
+        names = [
+            name + f" in part {number + 1}" * (len(fit.cells) > 1) for name in _coordinate_names(part, fit.hypothesis)
+        ]
         for block in (slice(i, i + 64) for i in range(0, x.shape[2], 64)):
-            bounded, scaled = np.tanh((x[..., block] - middle[block]) / (4 * sd[block])), gradient[..., block] * sd[block]
+            bounded, scaled = (
+                np.tanh((x[..., block] - middle[block]) / (4 * sd[block])),
+                gradient[..., block] * sd[block],
+            )
             spread = 4 * bounded * scaled + 1 - bounded**2
             spread_total += spread.sum(axis=2)
             subjects += [f"the {what} of {name}" for what in ("location", "spread") for name in names[block]]
@@ -84,7 +93,18 @@ def stein_identities(fit: Fit) -> Iterator[Comparison]:
         errors.append(mcse_mean(spread_total[..., None]) / x.shape[2])
     if subjects:
         name, cause = fit.hypothesis.name, "draws that do not follow the backend's own density"
-        yield Comparison("sampler", "stein", name, (fit.backend,), ((fit.backend, name),), subjects, np.hstack(means), np.hstack(errors), _CHAIN_DOF, cause)
+        yield Comparison(
+            "sampler",
+            "stein",
+            name,
+            (fit.backend,),
+            ((fit.backend, name),),
+            subjects,
+            np.hstack(means),
+            np.hstack(errors),
+            _CHAIN_DOF,
+            cause,
+        )
 
 
 def _sources(*fits: Fit) -> tuple[tuple[str, str], ...]:
@@ -97,14 +117,20 @@ def posteriors(fits: Sequence[Fit]) -> Iterator[Comparison]:
     if len(fits) < 2 or not _sources(*fits):
         return
     hypothesis = fits[0].hypothesis
-    free = [(i, p, j) for p in hypothesis.model.parameters.values() for i, j in enumerate(hypothesis.free_elements(p.name))]
+    free = [
+        (i, p, j) for p in hypothesis.model.parameters.values() for i, j in enumerate(hypothesis.free_elements(p.name))
+    ]
     chosen = [(p, j) for _, p, j in sorted(free, key=lambda entry: entry[0])[:_MOST_ELEMENTS]]
 
     def elements(parameters: Batch) -> Array:
         return np.array([parameters[p.name].reshape(p.shape.size, -1)[j] for p, j in chosen])
 
     rng = np.random.default_rng(0)
-    pooled = [elements(s.parameters)[:, rng.choice(len(s.weights), math.ceil(2000 * w), p=s.weights)] for fit in fits for w, _, s in fit.parts]
+    pooled = [
+        elements(s.parameters)[:, rng.choice(len(s.weights), math.ceil(2000 * w), p=s.weights)]
+        for fit in fits
+        for w, _, s in fit.parts
+    ]
     least, low, middle, high, most = np.quantile(np.hstack(pooled), [0.005, 0.1, 0.5, 0.9, 0.995], axis=1)[..., None]
 
     def features(parameters: Batch) -> Array:
@@ -115,10 +141,23 @@ def posteriors(fits: Sequence[Fit]) -> Iterator[Comparison]:
     kinds = ("mean", "spread", "lower tail", "upper tail")
     subjects = [f"the {kind} of {p.shape.element_names(p.name)[j]}" for kind in kinds for p, j in chosen]
     rounding = 1e-9 * np.vstack([np.abs(middle), np.abs(middle), np.ones((2 * len(chosen), 1))])[:, 0]
-    for (one, (a, a_error)), (other, (b, b_error)) in combinations([(fit, fit.expectation(features)) for fit in fits], 2):
+    for (one, (a, a_error)), (other, (b, b_error)) in combinations(
+        [(fit, fit.expectation(features)) for fit in fits], 2
+    ):
         errors = np.hypot(a_error, b_error) + rounding
         cause = "a sampler that is biased or has not converged"
-        yield Comparison("posterior", "summaries", hypothesis.name, (one.backend, other.backend), _sources(one, other), subjects, a - b, errors, _CHAIN_DOF, cause)
+        yield Comparison(
+            "posterior",
+            "summaries",
+            hypothesis.name,
+            (one.backend, other.backend),
+            _sources(one, other),
+            subjects,
+            a - b,
+            errors,
+            _CHAIN_DOF,
+            cause,
+        )
 
 
 def _gap(one: Estimate, other: Estimate, rounding: float) -> tuple[Array, Array]:
@@ -130,7 +169,17 @@ def evidences(fits: Sequence[Fit], rounding: float) -> Iterator[Comparison]:
     for one, other in combinations([fit for fit in fits if fit.integral.reliable], 2):
         gap, backends = _gap(one.integral, other.integral, rounding), (one.backend, other.backend)
         cause = "a fault in an estimator, or a part of the posterior that one of them missed"
-        yield Comparison("evidence", "backends", one.hypothesis.name, backends, _sources(one, other), ["the log evidence"], *gap, _BRIDGE_DOF, cause)
+        yield Comparison(
+            "evidence",
+            "backends",
+            one.hypothesis.name,
+            backends,
+            _sources(one, other),
+            ["the log evidence"],
+            *gap,
+            _BRIDGE_DOF,
+            cause,
+        )
 
 
 def methods(plan: Plan, ratio: Ratio, fit: Fit, reference: Fit, rounding: float) -> Iterator[Comparison]:
@@ -138,8 +187,21 @@ def methods(plan: Plan, ratio: Ratio, fit: Fit, reference: Fit, rounding: float)
     masses = plan.log_mass[fit.hypothesis.name].value - plan.log_mass[reference.hypothesis.name].value
     bridged = fit.integral - reference.integral - Estimate(masses)
     if ratio.log_bf.reliable and bridged.reliable:
-        subjects, cause = ["the Savage-Dickey ratio against the bridge"], "draws that do not follow the density near the null"
-        yield Comparison("evidence", "methods", ratio.hypothesis, (ratio.backend,), _sources(fit, reference), subjects, *_gap(ratio.log_bf, bridged, rounding), _BRIDGE_DOF, cause)
+        subjects, cause = (
+            ["the Savage-Dickey ratio against the bridge"],
+            "draws that do not follow the density near the null",
+        )
+        yield Comparison(
+            "evidence",
+            "methods",
+            ratio.hypothesis,
+            (ratio.backend,),
+            _sources(fit, reference),
+            subjects,
+            *_gap(ratio.log_bf, bridged, rounding),
+            _BRIDGE_DOF,
+            cause,
+        )
 
 
 def region_share(plan: Plan, fit: Fit, unconstrained: Fit) -> Iterator[Comparison]:
@@ -147,7 +209,20 @@ def region_share(plan: Plan, fit: Fit, unconstrained: Fit) -> Iterator[Compariso
     share = fit.integral - unconstrained.integral
     if fit.hypothesis.pins or not (share.reliable and unconstrained.parts and -4 < share.value < -0.02):
         return
-    counted, error = unconstrained.expectation(lambda parameters: satisfies(fit.hypothesis, plan.values, parameters)[None] * 1.0)
+    counted, error = unconstrained.expectation(
+        lambda parameters: satisfies(fit.hypothesis, plan.values, parameters)[None] * 1.0
+    )
     errors = np.hypot(error, math.exp(share.value) * share.error) + 1e-6
     subjects, cause = ["the posterior mass against a count of draws"], "bounds that do not make up the region"
-    yield Comparison("evidence", "region", fit.hypothesis.name, (fit.backend,), _sources(fit, unconstrained), subjects, math.exp(share.value) - counted, errors, _CHAIN_DOF, cause)
+    yield Comparison(
+        "evidence",
+        "region",
+        fit.hypothesis.name,
+        (fit.backend,),
+        _sources(fit, unconstrained),
+        subjects,
+        math.exp(share.value) - counted,
+        errors,
+        _CHAIN_DOF,
+        cause,
+    )

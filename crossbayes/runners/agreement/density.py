@@ -34,7 +34,10 @@ class Written:
 def points_to_test(bulk: Array, rng: np.random.Generator, count: int) -> Array:
     """Half from the bulk, and half two to five times as far from its centre."""
     chosen, centre = bulk[rng.choice(len(bulk), count, replace=len(bulk) < count)], np.median(bulk, axis=0)
-    return centre + (chosen - centre) * np.concatenate([np.ones(count // 2), np.linspace(2, 5, count - count // 2)])[:, None]
+    return (
+        centre
+        + (chosen - centre) * np.concatenate([np.ones(count // 2), np.linspace(2, 5, count - count // 2)])[:, None]
+    )
 
 
 def score_written(hypothesis: Hypothesis, values: Mapping[str, Array], parameters: Batch, count: int) -> Written:
@@ -44,7 +47,9 @@ def score_written(hypothesis: Hypothesis, values: Mapping[str, Array], parameter
     def score(given: Batch) -> tuple[dict[Term, Array], Array]:
         chunks = []
         for start in range(0, count, width):
-            terms, size = log_terms(hypothesis, values, {name: x[..., start : start + width] for name, x in given.items()})
+            terms, size = log_terms(
+                hypothesis, values, {name: x[..., start : start + width] for name, x in given.items()}
+            )
             chunks.append([np.broadcast_to(x, min(width, count - start)) for x in (size, *terms.values())])
         size, *parts = np.hstack(chunks)
         return dict(zip(terms, parts, strict=True)), size
@@ -61,7 +66,9 @@ def score_written(hypothesis: Hypothesis, values: Mapping[str, Array], parameter
     (terms, size), (moved, _) = score(parameters), score({name: nudged(name, x) for name, x in parameters.items()})
     with np.errstate(invalid="ignore"):
         total = np.nan_to_num(np.sum(list(terms.values()), axis=0), nan=-np.inf, neginf=-np.inf, posinf=-np.inf)
-        slope = np.nan_to_num(sum(np.abs(moved[term] - terms[term]) for term in terms) / _NUDGE, nan=np.inf, posinf=np.inf)
+        slope = np.nan_to_num(
+            sum(np.abs(moved[term] - terms[term]) for term in terms) / _NUDGE, nan=np.inf, posinf=np.inf
+        )
     finite = np.isfinite(total)
     usual = np.median(slope[finite]) if finite.any() else 0
     return Written(terms, total, np.where(finite, LIMIT + _ROUNDING * size + 2e-15 * (slope + usual), LIMIT))
@@ -80,7 +87,10 @@ def describe_gap(gaps: Array, limits: Array, sizes: Array) -> tuple[str, str]:
     if not np.isfinite(gaps).all():
         return "in which values it holds possible", "a different support, or a clipped probability"
     if np.ptp(gaps) <= 2 * limits.max() and len(gaps) > 1:
-        return f"by a constant {gaps.mean():.3g}", "a dropped or extra normalising constant, which leaves the posterior right and the evidence wrong"
+        return (
+            f"by a constant {gaps.mean():.3g}",
+            "a dropped or extra normalising constant, which leaves the posterior right and the evidence wrong",
+        )
     if (np.abs(gaps) < 1e-5 * (1 + np.abs(sizes))).all():
         return f"by up to {np.abs(gaps).max():.1e}", "single precision, or an approximate special function"
     return f"by up to {np.abs(gaps).max():.3g}", "a wrong argument, parameterisation or index"
@@ -99,7 +109,9 @@ def check_density(
     if not passed:
         blamed, message = _explained(backend, model, cell, points[counted], gaps[counted], written, counted)
     parties = (REFERENCE,) if backend == REFERENCE else (backend, REFERENCE)
-    yield Check("density", "value", hypothesis.name, parties, abs(gaps[worst]), written.limit[worst], passed, blamed, message)
+    yield Check(
+        "density", "value", hypothesis.name, parties, abs(gaps[worst]), written.limit[worst], passed, blamed, message
+    )
 
 
 def _by_term(cell: Cell, steps: Mapping[str, Array]) -> dict[Term, Array]:
@@ -130,5 +142,8 @@ def _explained(
     how, cause = describe_gap(gaps, limits, written.total[counted])
     where = f" in {' and '.join(wrong[:4])}" if wrong else ""
     if shared:
-        return (SHARED,), f"The program that all backends share differs from the model as written {how}{where}. This is a fault in crossbayes."
+        return (
+            (SHARED,),
+            f"The program that all backends share differs from the model as written {how}{where}. This is a fault in crossbayes.",
+        )
     return (backend,), f"{backend} differs from the model as written {how}{where}. Likely cause: {cause}."

@@ -31,7 +31,9 @@ def check_jacobian(backend: str, model: Model, cell: Cell, hypothesis: str, poin
             if draw.prior.family == "Dirichlet":
                 expected += np.linalg.slogdet(np.moveaxis((high - low)[:-1], -1, 0) / (2 * _STEP))[1]
             else:
-                expected += np.log(np.abs(high - low)[:, 0] / (2 * steps[rows.start].T[cell.layout[draw.name]])).sum(axis=0)
+                expected += np.log(np.abs(high - low)[:, 0] / (2 * steps[rows.start].T[cell.layout[draw.name]])).sum(
+                    axis=0
+                )
                 limit += (4 * _EPSILON * np.abs(high) / np.abs(high - low))[:, 0].sum(axis=0)
         density = model.density(points)
         gaps, limit = model.evaluate(points) - density - expected, limit + 1e-13 * np.abs(density)
@@ -50,7 +52,9 @@ def check_gradient(backend: str, model: Model, hypothesis: str, points: Array, r
         size = np.abs(gradient * directions).sum(axis=1)
         limit = 1e-4 * (1 + size) + 3 * np.abs(slope - rougher) + bend + rounding / _STEP
         gaps = np.nan_to_num((gradient * directions).sum(axis=1), nan=np.inf) - slope
-    return _verdict("gradient", backend, hypothesis, gaps, limit, "gradient", "a wrong derivative, which slows the sampler")
+    return _verdict(
+        "gradient", backend, hypothesis, gaps, limit, "gradient", "a wrong derivative, which slows the sampler"
+    )
 
 
 def _verdict(test: str, backend: str, hypothesis: str, gaps: Array, limit: Array, what: str, cause: str) -> Check:
@@ -59,5 +63,7 @@ def _verdict(test: str, backend: str, hypothesis: str, gaps: Array, limit: Array
         worst = int(np.argmax(np.where(usable, np.abs(gaps) / limit, -1)))
     if not usable.any() or abs(gaps[worst]) <= limit[worst]:
         return Check("density", test, hypothesis, (backend,), abs(gaps[worst]), limit[worst], True)
-    message = f"{backend}'s {what} differs from finite differences by up to {abs(gaps[worst]):.3g}. Likely cause: {cause}."
+    message = (
+        f"{backend}'s {what} differs from finite differences by up to {abs(gaps[worst]):.3g}. Likely cause: {cause}."
+    )
     return Check("density", test, hypothesis, (backend,), abs(gaps[worst]), limit[worst], False, (backend,), message)

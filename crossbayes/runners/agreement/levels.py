@@ -22,10 +22,20 @@ _WORK = 4e6  # points times the rows that the written model scores at each
 
 
 def density_level(
-    plan: Plan, hypothesis: Hypothesis, index: int, form: Form, backend: str, model: Model, draws: Array | None, depth: int
+    plan: Plan,
+    hypothesis: Hypothesis,
+    index: int,
+    form: Form,
+    backend: str,
+    model: Model,
+    draws: Array | None,
+    depth: int,
 ) -> list[Check]:
     """For one cell. Without draws, the points come from the survey. `depth` multiplies their number."""
-    cell, rng = plan.cells(hypothesis, form)[index], generator_for(plan.study.sampling.seed, "check", hypothesis.name, index)
+    cell, rng = (
+        plan.cells(hypothesis, form)[index],
+        generator_for(plan.study.sampling.seed, "check", hypothesis.name, index),
+    )
     count = depth * int(np.clip(_WORK // sum(value.size for value in plan.values.values()), 4, 32))
     if cell.states is not None:
         bulk = points = cell.states[rng.permutation(len(cell.states))[: 32 * count]]
@@ -34,7 +44,11 @@ def density_level(
         if draws is not None and np.isfinite(draws).all():
             bulk = draws.reshape(-1, cell.dimension)[:: max(draws[..., 0].size // (8 * count), 1)]
         else:
-            bulk = found.near_posterior(4 * count, rng) if len(found.scattered) else rng.normal(size=(count, cell.dimension))
+            bulk = (
+                found.near_posterior(4 * count, rng)
+                if len(found.scattered)
+                else rng.normal(size=(count, cell.dimension))
+            )
         points = points_to_test(bulk, rng, count)
     checks = list(check_density(backend, model, cell, hypothesis, plan.values, points))
     few = points[: min(count // 2, 8 * depth)]
@@ -50,7 +64,9 @@ def density_level(
 def worst_of_each(checks: Sequence[Check]) -> list[Check]:
     """One check for each test, hypothesis and backend, however many cells there are."""
     worst: dict[object, Check] = {}
-    for check in sorted(checks, key=lambda check: (not check.passed, np.nan_to_num(check.statistic) / (check.limit or 1))):
+    for check in sorted(
+        checks, key=lambda check: (not check.passed, np.nan_to_num(check.statistic) / (check.limit or 1))
+    ):
         worst[check.test, check.hypothesis, check.backends] = check
     return [worst[key] for key in dict.fromkeys((check.test, check.hypothesis, check.backends) for check in checks)]
 
@@ -67,4 +83,6 @@ def statistical_levels(
             if hypothesis.is_event and (unconstrained := fits.get((fit.backend, str(plan.unconstrained)))):
                 yield from comparisons.region_share(plan, fit, unconstrained)
     for ratio in ratios:
-        yield from comparisons.methods(plan, ratio, fits[ratio.backend, ratio.hypothesis], fits[ratio.backend, reference], rounding)
+        yield from comparisons.methods(
+            plan, ratio, fits[ratio.backend, ratio.hypothesis], fits[ratio.backend, reference], rounding
+        )

@@ -38,14 +38,25 @@ def check_support(plan: Plan, hypothesis: Hypothesis, cell: Cell, points: Array)
     if cell.leftover is None and (hypothesis.pins or hypothesis.region is not None):
         near = [_moved(points[0], axis, 9 * side) for axis, side in edges]
         strays = int((~satisfies(hypothesis, plan.values, _parameters(cell, np.vstack([points, *near])))).sum())
-        yield _check("inside", hypothesis, strays, 0, f"{strays} values that the program allows break {hypothesis.text}.")
+        yield _check(
+            "inside", hypothesis, strays, 0, f"{strays} values that the program allows break {hypothesis.text}."
+        )
     if edges and len(plan.cells(hypothesis)) == 1 and cell.cost < 20_000:
-        at, before = (_parameters(cell, np.array([_moved(points[0], axis, far * side) for axis, side in edges])) for far in (30, 3))
+        at, before = (
+            _parameters(cell, np.array([_moved(points[0], axis, far * side) for axis, side in edges]))
+            for far in (30, 3)
+        )
         beyond = {name: at[name] + 1e-3 * (at[name] - before[name]) for name in at}
         with np.errstate(invalid="ignore"):
             possible = np.isfinite(sum(log_terms(hypothesis, plan.values, beyond)[0].values()))
         missed = int((possible & satisfies(hypothesis, plan.values, beyond)).sum())
-        yield _check("bounds", hypothesis, missed, 0, f"{missed} bounds of the program cut off values that {hypothesis.name} allows.")
+        yield _check(
+            "bounds",
+            hypothesis,
+            missed,
+            0,
+            f"{missed} bounds of the program cut off values that {hypothesis.name} allows.",
+        )
 
 
 def _edges(cell: Cell, point: Array) -> list[tuple[int, int]]:
@@ -74,5 +85,7 @@ def check_mass(plan: Plan, hypothesis: Hypothesis, rng: np.random.Generator) -> 
     hits = int(inside_as_written(prior, plan.values, rng.uniform(size=(size, count))).sum())
     low, high = (min(math.exp(mass.value + side * 4 * mass.error), 1.0) for side in (-1, 1))
     chance = min(bdtr(hits, count, low), bdtrc(hits - 1, count, high), 0.5)
-    message = f"The prior mass of {hypothesis.name} is {math.exp(mass.value):.4g}, but {hits / count:.4g} of draws lie in it."
+    message = (
+        f"The prior mass of {hypothesis.name} is {math.exp(mass.value):.4g}, but {hits / count:.4g} of draws lie in it."
+    )
     yield _check("mass", hypothesis, float(-ndtri(max(chance, 1e-300))) + 0.0, _MASS_LIMIT, message)

@@ -18,7 +18,10 @@ MISSING_LABELS = ("", "na", "n/a", "#n/a", "nan", "null")
 _WORDS = dict.fromkeys((*MISSING_LABELS, ".", "-", "none"), np.nan) | {"true": 1.0, "false": 0.0}
 _AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _FORMS = {
-    mark: re.compile(rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[ '’{other}]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?", re.ASCII)
+    mark: re.compile(
+        rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[ '’{other}]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?",
+        re.ASCII,
+    )
     for mark, other in (".,", ",.")
 }
 
@@ -47,7 +50,9 @@ def _plain_numbers(texts: list[str], table: Table, options: TableOptions) -> Arr
     return None
 
 
-def _written_numbers(texts: list[str], table: Table, column: str, rows: NDArray[np.intp], options: TableOptions) -> Array:
+def _written_numbers(
+    texts: list[str], table: Table, column: str, rows: NDArray[np.intp], options: TableOptions
+) -> Array:
     cleaned = {text: text.strip() if text.isascii() else _cleaned(text) for text in dict.fromkeys(texts)}
 
     def place(text: str) -> Place:
@@ -68,7 +73,9 @@ def _written_numbers(texts: list[str], table: Table, column: str, rows: NDArray[
         elif re.fullmatch(r"-?\d\.\d{17}e[-+]\d+", clean):  # a cell that a workbook holds as a number
             meanings[text] = float(clean)
         else:
-            cure = f"Write it as a plain number with the decimal mark {mark!r}, or leave the cell empty if it is missing."
+            cure = (
+                f"Write it as a plain number with the decimal mark {mark!r}, or leave the cell empty if it is missing."
+            )
             raise StudyError(f"{text!r} is not a number.", cure, place(text))
     return np.array([meanings[text] for text in texts])
 
@@ -117,6 +124,8 @@ def settled_case(levels: list[str], options: TableOptions, at: Place | None) -> 
         return [spellings[level.casefold()][0] for level in levels]
     for key, alike in spellings.items():
         if len(alike) > 1 and options.letter_case == "error" and key not in MISSING_LABELS:
-            cure = "Spell them alike, or state under `table` what they mean: letter_case: merge or letter_case: distinct."
+            cure = (
+                "Spell them alike, or state under `table` what they mean: letter_case: merge or letter_case: distinct."
+            )
             raise StudyError(f"The labels {listing(map(repr, alike))} differ only by letter case.", cure, at)
     return levels

@@ -81,7 +81,9 @@ class _Builder:
             return value
         self.count += 1
         if event.tag is not None:
-            raise self.error(event, f"The tag {event.tag} is not supported.", "Remove it, or put quotes around the value.")
+            raise self.error(
+                event, f"The tag {event.tag} is not supported.", "Remove it, or put quotes around the value."
+            )
         if isinstance(event, events.ScalarEvent):
             value = event.value if event.style else _plain(event.value)
         elif isinstance(event, events.SequenceStartEvent):
@@ -105,7 +107,12 @@ class _Builder:
             self.lines[*keys, key.value] = key.start_mark.line + 1
             event = next(self.stream)
             value = entries[key.value] = self.value(event, (*keys, key.value))
-            if in_braces and isinstance(value, str) and not getattr(event, "style", 1) and value.count("(") > value.count(")"):
+            if (
+                in_braces
+                and isinstance(value, str)
+                and not getattr(event, "style", 1)
+                and value.count("(") > value.count(")")
+            ):
                 cause = f"Inside {{...}}, YAML ends a value at a comma, which leaves only: {value}"
                 raise self.error(key, cause, "Write each entry on a line of its own, or put quotes around the value.")
         return entries

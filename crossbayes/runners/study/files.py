@@ -16,9 +16,13 @@ def read_bytes(path: Path, limit: int, at: Place | None) -> bytes:
     except FileNotFoundError:
         near = [file.name for file in path.parent.glob(f"*{path.suffix}")] if path.parent.is_dir() else []
         cure = suggestion(path.name, near, "files there") if near else "Check the path."
-        raise StudyError(f"There is no file {path}.", cure + (" Paths are relative to the file that names them." if at else ""), at) from None
+        raise StudyError(
+            f"There is no file {path}.", cure + (" Paths are relative to the file that names them." if at else ""), at
+        ) from None
     except (OSError, ValueError) as error:
-        raise StudyError(f"{path} cannot be read: {getattr(error, 'strerror', error)}.", "Name a readable file.", at) from None
+        raise StudyError(
+            f"{path} cannot be read: {getattr(error, 'strerror', error)}.", "Name a readable file.", at
+        ) from None
 
 
 def decode(raw: bytes, path: Path, encoding: str | None = None) -> str:

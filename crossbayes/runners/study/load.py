@@ -105,14 +105,20 @@ def _data(file: StudyFile, model: WrittenModel, document: Document, overrides: O
         entries |= {normal_name(str(key)): value for key, value in overrides.data.items()}
     elif overrides.data is not None:
         raise StudyError("data must be a mapping of arrays or a data frame.", "Pass data={'y': values}.")
-    needs = needs_of(model, {name for name, entry in entries.items() if np.isscalar(entry) or getattr(entry, "ndim", 1) == 0})
+    needs = needs_of(
+        model, {name for name, entry in entries.items() if np.isscalar(entry) or getattr(entry, "ndim", 1) == 0}
+    )
     if clash := [name for name in entries if name in needs.defined]:
         cause = f"{clash[0]} is defined both in the model and under `data`."
-        raise StudyError(cause, "Rename or remove one. A constant is changed under `constants`.", document.place("data", clash[0]))
+        raise StudyError(
+            cause, "Rename or remove one. A constant is changed under `constants`.", document.place("data", clash[0])
+        )
     variables = select_variables(needs, Sources(entries, file.table, table, document), warnings)
     if (overrides.table is not None or table is overrides.data is not None) and not any(v.table for v in variables):
         cause = f"The table is not used, because the study itself gives {listing(needs.names)} under `data`."
-        raise StudyError(cause, "Remove those entries, or make them selections: {column: NAME}.", document.place("data"))
+        raise StudyError(
+            cause, "Remove those entries, or make them selections: {column: NAME}.", document.place("data")
+        )
     if passed and passed.isdisjoint(needs.names):
         raise StudyError(f"The model uses none of {listing(sorted(passed))}.", f"It needs {listing(needs.names)}.")
     if unused := [name for name in entries if name not in needs.names]:

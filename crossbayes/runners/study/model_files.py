@@ -42,9 +42,14 @@ def read_model(model: ModelFile, document: Document, keys: Keys, depth: int = 0)
     base = ModelSource(WrittenModel({}, {}, Entries(), (), at))
     if model.extends is not None:
         base = _extended(model.extends, document, document.place(*keys, "extends"), depth)
-    if sum(map(len, (model.constants, model.prepared, model.priors, model.deterministics, model.likelihoods))) > limits.ENTRIES:
+    if (
+        sum(map(len, (model.constants, model.prepared, model.priors, model.deterministics, model.likelihoods)))
+        > limits.ENTRIES
+    ):
         raise StudyError(f"The model has more than {limits.ENTRIES:,} entries.", "Use vectors.", at)
-    constants, prepared = (_expressions(getattr(model, key), document, (*keys, key)) for key in ("constants", "prepared"))
+    constants, prepared = (
+        _expressions(getattr(model, key), document, (*keys, key)) for key in ("constants", "prepared")
+    )
     entries = _entries(model, document, keys)
     own = {*constants, *prepared, *entries.priors, *entries.deterministics}
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from crossbayes.models.catalogue import arguments_of, family_of
-from crossbayes.models.expressions import ELEMENTWISE, Apply, Distribution, Expr, Name, walk
+from crossbayes.models.expressions import DATA_FUNCTIONS, ELEMENTWISE, Apply, Distribution, Expr, Name, walk
 from crossbayes.models.spec import Entries, WrittenModel
 
 type Flow = list[str]  # for each concatenated stretch of a vector, one name whose rows run along it
@@ -24,14 +24,22 @@ def needs_of(model: WrittenModel, scalars: set[str]) -> Needs:
     defined = {*model.constants, *model.prepared}
     defined |= {name for entries in sections for name in (*entries.priors, *entries.deterministics)}
     keys = [prior.size for entries in sections for prior in entries.priors.values() if prior.size is not None]
-    roots = [*model.constants.values(), *model.prepared.values(), *(h.constraint for h in model.hypotheses if h.constraint)]
+    roots = [
+        *model.constants.values(),
+        *model.prepared.values(),
+        *(h.constraint for h in model.hypotheses if h.constraint),
+    ]
     roots += [expr for entries in sections for expr in _expressions(entries)]
     nodes = [node for root in (*roots, *keys) for node in walk(root)]
-    as_labels = {id(key) for key in keys} | {id(n.args[-1]) for n in nodes if isinstance(n, Apply) and n.op in ("index", "len")}
+    as_labels = {id(key) for key in keys} | {
+        id(n.args[-1]) for n in nodes if isinstance(n, Apply) and n.op in ("index", "len", "group_means")
+    }
     used = [node for node in nodes if isinstance(node, Name) and node.id not in defined]
     names = {node.id: node for node in reversed(used)}
     numeric = {node.id for node in used if id(node) not in as_labels}
-    return Needs(dict(reversed(names.items())), numeric, defined, _Meetings(model, sections, scalars).partners(list(names)))
+    return Needs(
+        dict(reversed(names.items())), numeric, defined, _Meetings(model, sections, scalars).partners(list(names))
+    )
 
 
 def _expressions(entries: Entries) -> Iterator[Expr]:
@@ -87,7 +95,7 @@ class _Meetings:
                 return self.flows[name]
             case Apply(op, args):
                 flows = [self.flow(arg) for arg in args]
-                if op in ELEMENTWISE:
+                if op in ELEMENTWISE or op in DATA_FUNCTIONS:
                     return self.meet(flows)
                 if op == "concat":
                     return [name for flow in flows for name in flow]

@@ -32,11 +32,17 @@ def line_up(variables: list[Variable], partners: Mapping[str, str], options: Tab
     kept = [v for group in groups.values() for v in _complete(_paired(group, options), options, warnings)]
     final = {variable.name: variable.values for variable in [*variables, *kept]}
     values = {name: value if value.dtype.kind == "f" else factorise(value) for name, value in final.items()}
-    return Data(values, [[variable.name for variable in group] for group in groups.values()], _accounts(variables, kept))
+    return Data(
+        values, [[variable.name for variable in group] for group in groups.values()], _accounts(variables, kept)
+    )
 
 
 def _rows(variable: Variable, which: NDArray[Any]) -> Variable:
-    return replace(variable, values=variable.values[which], positions=variable.positions[which] if variable.table else variable.positions)
+    return replace(
+        variable,
+        values=variable.values[which],
+        positions=variable.positions[which] if variable.table else variable.positions,
+    )
 
 
 def _paired(group: list[Variable], options: TableOptions) -> list[Variable]:
@@ -46,14 +52,20 @@ def _paired(group: list[Variable], options: TableOptions) -> list[Variable]:
         return group
     if options.key is None:
         cause = f"{first.name} and {apart[0].name} meet row by row, but they are different rows of the table."
-        raise StudyError(cause, "Rows are never paired by position. Name the column that pairs them: `key` under `table`.", apart[0].at)
+        raise StudyError(
+            cause,
+            "Rows are never paired by position. Name the column that pairs them: `key` under `table`.",
+            apart[0].at,
+        )
     order = _keys(first, options)
     lined_up = {}
     for variable in apart:
         own = _keys(variable, options)
         if unmatched := sorted(own.keys() ^ order.keys()):
             cause = f"{first.name} and {variable.name} cannot be paired: only one of them has the {options.key} {listing(unmatched)}."
-            raise StudyError(cause, "Add the missing rows, with an empty value if there is none, or remove the others.", variable.at)
+            raise StudyError(
+                cause, "Add the missing rows, with an empty value if there is none, or remove the others.", variable.at
+            )
         lined_up[variable.name] = _rows(variable, np.array([own[key] for key in order]))
     return [lined_up.get(variable.name, variable) for variable in group]
 
@@ -67,8 +79,14 @@ def _keys(variable: Variable, options: TableOptions) -> dict[str, int]:
     for i, position in enumerate(variable.positions):
         key = levels[codes[position]]
         if key in keys or key in ("", "nan"):
-            cause = f"{variable.name} has the key {key!r} twice." if key in keys else f"A row of {variable.name} has no key."
-            raise StudyError(cause, "Give each unit one row in each selection.", Place(table.name, int(table.rows[position]), where))
+            cause = (
+                f"{variable.name} has the key {key!r} twice."
+                if key in keys
+                else f"A row of {variable.name} has no key."
+            )
+            raise StudyError(
+                cause, "Give each unit one row in each selection.", Place(table.name, int(table.rows[position]), where)
+            )
         keys[key] = i
     return keys
 
@@ -79,14 +97,20 @@ def _complete(group: list[Variable], options: TableOptions, warnings: list[str])
         return group
     first = lacking[0]
     row, column = np.argwhere(first.missing)[0]
-    at = Place(first.table.name, int(first.table.rows[first.positions[row]]), f"column {first.columns[column]}") if first.table else first.at
+    at = (
+        Place(first.table.name, int(first.table.rows[first.positions[row]]), f"column {first.columns[column]}")
+        if first.table
+        else first.at
+    )
     if options.missing == "error":
         raise StudyError(f"A value of {first.name} is missing.", "Fill it in, or set missing: drop.", at)
     if len({len(variable.values) for variable in group}) > 1:
         sizes = listing(f"{variable.name} has {len(variable.values)}" for variable in group)
         raise StudyError(f"These meet row by row but differ in length: {sizes}.", "Give them the same rows.", at)
     dropped = np.any([variable.missing.any(axis=1) for variable in lacking], axis=0)
-    columns = [c for v in lacking for c, lacks in zip(v.columns, v.missing.T.any(axis=1), strict=False) if lacks or not v.table]
+    columns = [
+        c for v in lacking for c, lacks in zip(v.columns, v.missing.T.any(axis=1), strict=False) if lacks or not v.table
+    ]
     if dropped.all():
         raise StudyError(f"Every row lacks a value in {listing(dict.fromkeys(columns))}.", "Check the data.", at)
     warnings.append(
@@ -107,5 +131,7 @@ def _accounts(selected: list[Variable], kept: list[Variable]) -> list[dict[str, 
     accounts = []
     for name, read in {v.table.name: len(v.table.rows) for v in selected if v.table}.items():
         chosen, used = rows_in(selected, name, read), rows_in(kept, name, read)
-        accounts.append({"table": name, "read": read, "used": used, "dropped": chosen - used, "not_selected": read - chosen})
+        accounts.append(
+            {"table": name, "read": read, "used": used, "dropped": chosen - used, "not_selected": read - chosen}
+        )
     return accounts

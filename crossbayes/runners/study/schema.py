@@ -63,7 +63,8 @@ class ModelFile(Strict):
     deterministics: Section = {}
     likelihoods: Section = {}
     hypotheses: (
-        dict[str, Annotated[Replacement, BeforeValidator(_as_replacement, json_schema_input_type=str | Replacement)]] | None
+        dict[str, Annotated[Replacement, BeforeValidator(_as_replacement, json_schema_input_type=str | Replacement)]]
+        | None
     ) = Field(None, description="The first is the reference of every Bayes factor.")
     prior_probabilities: dict[str, Annotated[float, Field(ge=0)]] | None = None
     families: dict[str, Names] | None = None
@@ -105,7 +106,9 @@ class Interval(Strict):
 
 
 def _shorthand(key: str, kind: type) -> BeforeValidator:
-    return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value, json_schema_input_type=str | kind)
+    return BeforeValidator(
+        lambda value: {key: value} if isinstance(value, str) else value, json_schema_input_type=str | kind
+    )
 
 
 class StudyFile(Strict):
@@ -116,7 +119,8 @@ class StudyFile(Strict):
     data: Annotated[
         dict[str, Any],
         BeforeValidator(
-            lambda value: {} if value is None else value, json_schema_input_type=dict[str, float | list[Any] | Selection]
+            lambda value: {} if value is None else value,
+            json_schema_input_type=dict[str, float | list[Any] | Selection],
         ),
     ] = {}
     backends: Names = ["pymc", "numpyro", "stan", "reference"]
@@ -134,12 +138,21 @@ def validated[T: Strict](kind: type[T], value: Any, document: Document, keys: Ke
         at = document.place(*keys, *location)
         if problem["type"] == "extra_forbidden":
             cause = f"{location[-1]} is not a known key here."
-            if isinstance(value, dict) and location[-1] in ModelFile.model_fields and kind is StudyFile and len(location) == 1:
+            if (
+                isinstance(value, dict)
+                and location[-1] in ModelFile.model_fields
+                and kind is StudyFile
+                and len(location) == 1
+            ):
                 raise StudyError(cause, "Indent it under `model`.", at) from None
             raise StudyError(cause, suggestion(str(location[-1]), _keys_at(kind, location[:-1]), "keys"), at) from None
         if problem["type"] == "missing":
-            raise StudyError(f"`{location[-1]}` is missing.", "`crossbayes init` writes a study to start from.", at) from None
-        wanted = "Input should be `key: value` lines" if problem["type"] in ("model_type", "dict_type") else problem["msg"]
+            raise StudyError(
+                f"`{location[-1]}` is missing.", "`crossbayes init` writes a study to start from.", at
+            ) from None
+        wanted = (
+            "Input should be `key: value` lines" if problem["type"] in ("model_type", "dict_type") else problem["msg"]
+        )
         given = "nothing" if problem["input"] is None else repr(problem["input"])[:80]
         raise StudyError(f"This cannot be {given}.", wanted.replace("Input", "It") + ".", at) from None
 

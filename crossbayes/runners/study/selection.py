@@ -61,7 +61,9 @@ def select_variables(needs: Needs, sources: Sources, warnings: list[str]) -> lis
         if name not in sources.entries and (table is None or name not in table.columns):
             known = [*needs.defined, *sources.entries, *(table.header if table else ())]
             where = "under `data`" if table is None else f"under `data`, nor a column of {table.name}"
-            raise StudyError(f"{name} is not defined in the model, nor {where}.", suggestion(name, sorted(known), "names"), at)
+            raise StudyError(
+                f"{name} is not defined in the model, nor {where}.", suggestion(name, sorted(known), "names"), at
+            )
         if table is None:
             raise StudyError(f"{name} selects from a table, but there is none.", "Add `table: FILE`.", at)
         variables.append(_selected(name, selection, table, name in needs.numeric, sources.options, at, warnings))
@@ -87,7 +89,10 @@ def _tables(selections: Mapping[str, tuple[Selection, Place | None]], sources: S
     tables = {}
     for file, names in wanted.items():
         source = sources.table if file is None else sources.document.folder / file
-        at = next((at for selection, at in selections.values() if selection.file == file and file), sources.document.place("table"))
+        at = next(
+            (at for selection, at in selections.values() if selection.file == file and file),
+            sources.document.place("table"),
+        )
         if isinstance(source, Path):
             tables[file] = read_table(source, sources.options, dict.fromkeys(names), at)
         elif source is not None:
@@ -97,7 +102,10 @@ def _tables(selections: Mapping[str, tuple[Selection, Place | None]], sources: S
 
 def _literal(name: str, entry: Any, numeric: bool, options: TableOptions, at: Place) -> Variable:
     entry = entry.filled(np.nan) if isinstance(entry, np.ma.MaskedArray) and entry.dtype.kind == "f" else entry
-    given = np.asarray(entry.tolist() if isinstance(entry, np.ma.MaskedArray) else entry, dtype=None if hasattr(entry, "dtype") else object)
+    given = np.asarray(
+        entry.tolist() if isinstance(entry, np.ma.MaskedArray) else entry,
+        dtype=None if hasattr(entry, "dtype") else object,
+    )
     if given.ndim > 2 or given.size == 0 or entry is None:
         cure = "Give a number, a list, a list of equally long lists, or `column: NAME`."
         raise StudyError(f"{name} is {'nested too deeply' if given.ndim > 2 else 'empty'}.", cure, at)
@@ -109,10 +117,14 @@ def _literal(name: str, entry: Any, numeric: bool, options: TableOptions, at: Pl
         if any(isinstance(item, list | dict | tuple | np.ndarray) for item in odd):
             raise StudyError(f"The rows of {name} are not all lists of one length.", "Make them alike.", at)
         if odd and (numeric or given.ndim != 1):
-            cure = "Write numbers in brackets, as [1.5, 2], or name a column: {column: NAME}. Labels serve as in a[group]."
+            cure = (
+                "Write numbers in brackets, as [1.5, 2], or name a column: {column: NAME}. Labels serve as in a[group]."
+            )
             raise StudyError(f"{name} is used as a number, but it holds {str(odd[0])[:60]!r}.", cure, at)
         if odd:
-            return Variable(name, _labels(["" if item is None else str(item) for item in items], options, at), at, (name,))
+            return Variable(
+                name, _labels(["" if item is None else str(item) for item in items], options, at), at, (name,)
+            )
         values = np.array(items, dtype=float).reshape(given.shape)
     if np.isinf(values).any() or (values.ndim == 0 and np.isnan(values)):
         raise StudyError(f"{name} holds a value that is not finite.", "Correct it.", at)
@@ -122,28 +134,44 @@ def _literal(name: str, entry: Any, numeric: bool, options: TableOptions, at: Pl
 def _labels(column: Any, options: TableOptions, at: Place | None) -> NDArray[Any]:
     """Whole numbers if every label is one, so that they sort as numbers and can serve as positions or sizes."""
     levels, codes = cells.labels(column)
-    levels = ["" if level.casefold() in cells.MISSING_LABELS else level for level in cells.settled_case(levels, options, at)]
+    levels = [
+        "" if level.casefold() in cells.MISSING_LABELS else level for level in cells.settled_case(levels, options, at)
+    ]
     if all(level.removeprefix("-").isdecimal() and len(level) < 16 for level in levels if level):
         return np.array([float(level or "nan") for level in levels])[codes]
     return np.array(levels)[codes]
 
 
 def _selected(
-    name: str, selection: Selection, table: Table, numeric: bool, options: TableOptions, at: Place | None, warnings: list[str]
+    name: str,
+    selection: Selection,
+    table: Table,
+    numeric: bool,
+    options: TableOptions,
+    at: Place | None,
+    warnings: list[str],
 ) -> Variable:
     matches = np.ones(len(table.rows), dtype=bool)
     for column, wanted in selection.where.items():
         matches &= _matching(table, column, wanted if isinstance(wanted, list) else [wanted], options, at, warnings)
     positions = np.flatnonzero(matches)
     if not len(positions):
-        cause = f"No row of {table.name} meets all the conditions of {name}." if selection.where else f"{table.name} has no rows."
+        cause = (
+            f"No row of {table.name} meets all the conditions of {name}."
+            if selection.where
+            else f"{table.name} has no rows."
+        )
         raise StudyError(cause, "Check the table.", at)
     if numeric or selection.columns:
-        values = np.column_stack([cells.numbers(table, column, positions, options, at) for column in _columns(selection)])
+        values = np.column_stack(
+            [cells.numbers(table, column, positions, options, at) for column in _columns(selection)]
+        )
         values = values if selection.columns else values[:, 0]
     else:
         column = table.column(_columns(selection)[0], at)
-        values = _labels([str(column[i]) for i in positions], options, Place(table.name, entry=f"column {selection.column}"))
+        values = _labels(
+            [str(column[i]) for i in positions], options, Place(table.name, entry=f"column {selection.column}")
+        )
     return Variable(name, values, at, tuple(_columns(selection)), table, positions)
 
 
@@ -166,7 +194,11 @@ def _matching(
     if count := int(np.isin(codes, blank).sum()):
         if options.missing == "error":
             row = int(table.rows[np.isin(codes, blank)][0])
-            raise StudyError("This value is missing.", "Fill it in, or set missing: drop.", Place(table.name, row, f"column {column}"))
+            raise StudyError(
+                "This value is missing.",
+                "Fill it in, or set missing: drop.",
+                Place(table.name, row, f"column {column}"),
+            )
         warnings.append(f"{count} row{'s' * (count > 1)} of {table.name} left out: no value in the column {column}.")
     return np.isin(codes, chosen)
 

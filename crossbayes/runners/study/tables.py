@@ -58,7 +58,9 @@ def read_table(path: Path, options: TableOptions, wanted: Collection[str], at: P
     try:
         return _delimited(text, path, options.delimiter, wanted)
     except csv.Error as error:
-        raise StudyError(f"This is not a readable table: {error}.", "Look for an unclosed quote.", Place(str(path))) from None
+        raise StudyError(
+            f"This is not a readable table: {error}.", "Look for an unclosed quote.", Place(str(path))
+        ) from None
 
 
 def table_of_frame(frame: Any, wanted: Collection[str], name: str = "the data frame") -> Table:
@@ -119,7 +121,9 @@ def _delimited(text: str, path: Path, delimiter: str | None, wanted: Collection[
         score, position = _best_header(first, wanted)
         return score, all(len(row) <= len(first[position]) for row in first[position:])
 
-    delimiter = delimiter or max(",\t;| ", key=lambda separator: fit(separator) if separator != " " else _if_alone(fit(" ")))
+    delimiter = delimiter or max(
+        ",\t;| ", key=lambda separator: fit(separator) if separator != " " else _if_alone(fit(" "))
+    )
     return _from_rows(rows(delimiter, text), str(path), wanted, delimiter)
 
 
@@ -152,7 +156,9 @@ def _from_rows(rows: Iterator[Sequence[str]], name: str, wanted: Collection[str]
     if summary := _summary_label(last, chain(first[position + 1 :][: len(numbers) - 1])):
         cause = f"The last row, {summary!r}, looks like a summary of the rows above."
         raise StudyError(cause, "Delete it, or rename it if it is an observation.", Place(name, numbers[-1]))
-    return Table(name, [cell for cell in header if cell], dict(columns), np.array(numbers), delimiter, first[position + 1 :])
+    return Table(
+        name, [cell for cell in header if cell], dict(columns), np.array(numbers), delimiter, first[position + 1 :]
+    )
 
 
 def _fitted(row: Sequence[str], width: int, strict: bool, at: Place) -> list[str]:
@@ -183,10 +189,14 @@ def _spreadsheet(raw: bytes, path: Path, sheet: str | None, wanted: Collection[s
                 cause = f"The sheets {listing([sheet, *others])} all have the wanted columns."
                 raise StudyError(cause, "Choose one with `sheet` under `table`.", Place(str(path)))
         if sheet not in book.sheet_names:
-            raise StudyError(f"There is no sheet {sheet}.", suggestion(sheet, book.sheet_names, "sheets"), Place(str(path)))
+            raise StudyError(
+                f"There is no sheet {sheet}.", suggestion(sheet, book.sheet_names, "sheets"), Place(str(path))
+            )
         return _from_rows(iter(rows(sheet)), str(path), wanted)
     except CalamineError as error:
-        raise StudyError(f"This is not a readable workbook: {error}.", "Save it again, or as CSV.", Place(str(path))) from None
+        raise StudyError(
+            f"This is not a readable workbook: {error}.", "Save it again, or as CSV.", Place(str(path))
+        ) from None
 
 
 def _parquet(raw: bytes, path: Path, wanted: Collection[str]) -> Table:

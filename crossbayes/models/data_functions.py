@@ -1,0 +1,29 @@
+"""Functions that read data only. The checker computes them, so no backend needs them."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from crossbayes.models.spec import Array
+
+
+def _standardize(x: Array) -> Array:
+    return (x - x.mean(axis=0)) / x.std(axis=0, ddof=1) if len(x) > 1 else np.full(x.shape, np.nan)
+
+
+def _fitted(y: Array, predictors: Array) -> Array:
+    """By least squares, with an intercept."""
+    columns = np.nan_to_num(_standardize(predictors.reshape(len(y), -1)), posinf=0, neginf=0)
+    return y.mean() + columns @ np.linalg.lstsq(columns, np.nan_to_num(y - y.mean()))[0]
+
+
+def _group_means(y: Array, groups: Array) -> Array:
+    codes = np.unique(groups, return_inverse=True)[1].ravel()[: len(y)]
+    return (np.bincount(codes, y) / np.bincount(codes))[codes]
+
+
+DATA_OPERATIONS: dict[str, Callable[..., Array]] = {
+    "standardize": _standardize,
+    "fitted": _fitted,
+    "group_means": _group_means,
+}
