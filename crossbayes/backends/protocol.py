@@ -72,12 +72,16 @@ class Backend(Protocol):
     """Importing and constructing one must be quick: the library itself loads in `bind`, in a worker process."""
 
     packages: tuple[str, ...]
+    suffix: str  # of a file that holds its source
 
     def environment(self) -> Mapping[str, str]:
         """Variables to set before the library loads."""
 
     def source(self, program: Program) -> str:
         """The text that `bind` runs."""
+
+    def inputs(self, cell: Cell) -> Mapping[str, object]:
+        """The values that this text takes for a cell."""
 
     def load(self, notify: Notify) -> str:
         """Imports the library and describes its state. Raises BackendError if it cannot run."""

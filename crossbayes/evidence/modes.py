@@ -41,13 +41,13 @@ def evaluations_per_start(dimension: int) -> int:
     return 15 * (dimension * (dimension + 1) + len(_STRIDES))
 
 
-def find_modes(log_density: LogDensity, starts: Array) -> list[Mode]:
-    """The distinct modes that were reached, the heaviest first."""
+def find_modes(log_density: LogDensity, starts: Array, frame: Array | None = None) -> list[Mode]:
+    """The distinct modes that were reached, the heaviest first. `frame` is a guess at a mode's factor."""
     count, dimension = starts.shape
     if not count:
         return []
     points, heights = starts.copy(), log_density(starts)
-    frames = np.tile(np.eye(dimension), (count, 1, 1))
+    frames = np.tile(np.eye(dimension) if frame is None else frame, (count, 1, 1))
     active, found = np.isfinite(heights), list[Mode]()
     for iteration in range(_ITERATIONS):
         if not active.any():

@@ -5,7 +5,7 @@ convergent trapezoidal rule). The grid is laid along a mode's own axes and stret
 few nodes, and it grows from the mode only where the integrand matters, so that curved ridges are followed.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,7 +18,7 @@ MOST_DIMENSIONS = 5
 _STRETCH = 3.0  # nodes lie at STRETCH * sinh(t / STRETCH) standard deviations, t on a regular grid
 _REACH = 45 * _STRETCH
 _NEGLIGIBLE = 24.0  # in the log, below the mode
-_GOAL = 2e-7
+GOAL = 2e-7
 _CHEAP, _MOST_WORK, _MOST_NODES = 3e7, 4e9, 3_000_000  # work is nodes times the cost of a density
 
 
@@ -37,7 +37,7 @@ class Integral:
     estimate: Estimate
     rule: Rule
     coarser: Rule
-    draws: Array
+    draws: Callable[[], Array]
 
 
 @dataclass(frozen=True)
@@ -56,10 +56,12 @@ def is_affordable(dimension: int, cost: int) -> bool:
     return dimension <= MOST_DIMENSIONS and 2 * 11**dimension * cost <= _MOST_WORK
 
 
-def integrate(log_density: LogDensity, modes: Sequence[Mode], cost: int, precision: float, smooth: bool) -> Integral:
+def integrate(
+    log_density: LogDensity, modes: Sequence[Mode], cost: int, precision: float, smooth: bool, goal: float = GOAL
+) -> Integral:
     """`smooth` promises that the density has no kink, so that a sharp drop in the error can be believed."""
     parts = [_Part(log_density, mode, modes) for mode in modes]
-    results = [part.refined(cost, precision, smooth) for part in parts]
+    results = [part.refined(cost, precision, smooth, goal) for part in parts]
     estimate = log_sum([estimate for estimate, _, _ in results])
 
     def rule(grids: list[_Grid]) -> Rule:
@@ -71,8 +73,13 @@ def integrate(log_density: LogDensity, modes: Sequence[Mode], cost: int, precisi
 
     count = int(np.clip(_CHEAP / cost / 10, 1000, 20_000))
     counts = np.rint(count * shares([estimate.value for estimate, _, _ in results])).astype(int)
-    draws = [part.draws(grid, n) for part, (_, grid, _), n in zip(parts, results, counts, strict=True) if n]
-    return Integral(estimate, rule([r[1] for r in results]), rule([r[2] for r in results]), np.vstack(draws))
+
+    def draws() -> Array:
+        return np.vstack(
+            [part.draws(grid, n) for part, (_, grid, _), n in zip(parts, results, counts, strict=True) if n]
+        )
+
+    return Integral(estimate, rule([r[1] for r in results]), rule([r[2] for r in results]), draws)
 
 
 class _Part:
@@ -123,7 +130,7 @@ class _Part:
             seen = np.sort(np.concatenate([seen, frontier]), kind="stable")
         return _Grid(spacing, np.vstack(nodes), np.concatenate(log_weights), cut_off)
 
-    def refined(self, cost: int, precision: float, smooth: bool) -> tuple[Estimate, _Grid, _Grid]:
+    def refined(self, cost: int, precision: float, smooth: bool, goal: float) -> tuple[Estimate, _Grid, _Grid]:
         grids = self._grids()
         coarser, changes = next(grids), list[float]()
         grid = coarser
@@ -133,9 +140,7 @@ class _Part:
             error = self._error(grid, changes, smooth)
             ahead = len(grid.t) / 0.7**self.dimension
             affordable = ahead * cost <= (_CHEAP if error < precision / 10 else _MOST_WORK) and ahead < _MOST_NODES / 2
-            if not grid.cut_off and (
-                error < _GOAL + 1e-14 * abs(grid.log_total) or not affordable or len(changes) > 20
-            ):
+            if not grid.cut_off and (error < goal + 1e-14 * abs(grid.log_total) or not affordable or len(changes) > 20):
                 reason = None if error < max(precision, 1e-3) else "the quadrature did not converge"
                 return Estimate(grid.log_total, error, reason), grid, coarser
         reason = "the density does not fall off within reach of the grid, so the posterior may be improper"
@@ -144,7 +149,7 @@ class _Part:
     def _error(self, grid: _Grid, changes: list[float], smooth: bool) -> float:
         """The last change is about the error of the grid before, unless two grids agreed by chance."""
         if len(changes) == 1:
-            chance = max(changes[0] * (1 if smooth else 10), 2 * _GOAL if smooth else 1e-3)
+            chance = max(changes[0] * (1 if smooth else 10), 2 * GOAL if smooth else 1e-3)
         else:
             chance = changes[-2] * (0.03 if smooth and changes[-1] < 0.2 * changes[-2] else 1)
         weights = shares(grid.log_weights)

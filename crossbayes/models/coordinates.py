@@ -70,6 +70,14 @@ def between(free: Array, lower: Array, upper: Array) -> tuple[Array, Array]:
     return free, np.zeros((len(free), 1))
 
 
+def unbounded(value: Array, lower: Array, upper: Array) -> Array:
+    """The inverse of `between`."""
+    has_lower, has_upper = not np.isneginf(lower).all(), not np.isposinf(upper).all()
+    if has_lower and has_upper:
+        return np.log(value - lower) - np.log(upper - value)
+    return np.log(value - lower) if has_lower else np.log(upper - value) if has_upper else value
+
+
 def _simplex(free: Array) -> tuple[Array, Array]:
     count = np.arange(1.0, len(free) + 1)[:, None]
     weighted = free / np.sqrt(count * (count + 1))
@@ -90,10 +98,6 @@ def unconstrain(cell: Cell, draws: Batch) -> Array:
             if draw.prior.family == "Dirichlet":
                 logs, count = np.log(value), np.arange(1.0, len(value))[:, None]
                 columns.append((np.cumsum(logs[:-1], axis=0) - count * logs[1:]) / np.sqrt(count * (count + 1)))
-            elif np.isneginf(lower).all() and np.isposinf(upper).all():
-                columns.append(value)
             else:
-                above = 0 if np.isneginf(lower).all() else np.log(value - lower)
-                below = 0 if np.isposinf(upper).all() else np.log(upper - value)
-                columns.append(below + 0 * value if np.isneginf(lower).all() else above - below)
+                columns.append(unbounded(value, lower, upper))
     return np.vstack(columns).T

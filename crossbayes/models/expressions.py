@@ -1,5 +1,6 @@
 """Expression trees, shared by the model as written and the lowered program."""
 
+import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -132,11 +133,11 @@ def text_of(expr: Expr | Distribution) -> str:
             bounds = [f"{key}={text_of(b)}" for key, b in (("lower", lower), ("upper", upper)) if b is not None]
             return f"Truncated({base}, {', '.join(bounds)})" if bounds else base
         case Number(value):
-            return f"{value:.15g}"
+            return repr(value).removesuffix(".0")
         case Name(name):
             return name
         case Label(text):
-            return f'"{text}"'
+            return json.dumps(text, ensure_ascii=False)
         case Apply("neg" | "not" as op):
             return ("-" if op == "neg" else "not ") + operands(expr, text_of)[0]
         case Apply(op) if op in PRECEDENCE:

@@ -15,3 +15,4 @@ PARAMETERS = 5_000  # scalar elements
 FINITE_STATES = 200_000
 FINITE_STATES_BESIDE_CONTINUOUS = 256
 STORED_DRAWS = 100_000_000  # chains x draws x parameters
+ANALYSIS_POINTS = 2_000  # of a sensitivity grid or a sequential analysis

@@ -23,7 +23,7 @@ from crossbayes.models.expressions import (
 
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**", ast.MatMult: "@"}
 _COMPARISONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
-_LITERAL = re.compile(r"""'[^']*'|"[^"]*"|[0-9][0-9_]*\.?[0-9_]*(?:[eE][-+]?[0-9]+)?""")
+_LITERAL = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[0-9][0-9_]*\.?[0-9_]*(?:[eE][-+]?[0-9]+)?""")
 _MISTAKES = {
     "^": "Write a power as x ** 2.",
     "&": "Join conditions with `and`.",

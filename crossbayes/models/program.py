@@ -180,7 +180,8 @@ class Cell:
 
     `states` lists the points to sum over, one a row, when no continuous parameter is free. `leftover` is the part of a
     region that could not become bounds, in the model's own names. `walled` says that the data rule out some values
-    inside the bounds.
+    inside the bounds. `capacity` gives, for inputs that will grow, their final lengths: a backend that compiles for
+    each shape may pad them.
     """
 
     program: Program
@@ -188,6 +189,7 @@ class Cell:
     states: Array | None = None
     leftover: Expr | None = None
     walled: bool = False
+    capacity: dict[str, int] = field(default_factory=dict)
 
     @cached_property
     def layout(self) -> dict[str, slice]:

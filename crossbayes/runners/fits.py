@@ -9,6 +9,7 @@ from crossbayes.backends.protocol import Chains, Model
 from crossbayes.evidence.bridge import Posterior
 from crossbayes.evidence.diagnostics import mcse_mean
 from crossbayes.evidence.estimate import Estimate, log_sum, shares
+from crossbayes.evidence.health import Health
 from crossbayes.models.evaluate import Batch
 from crossbayes.models.program import Cell
 from crossbayes.models.spec import Array, Hypothesis
@@ -48,6 +49,7 @@ class CellFit:
     chains: Chains | None = None
     posterior: Posterior | None = None
     remedies: tuple[str, ...] = ()
+    health: Health | None = None
 
     @property
     def exact(self) -> bool:

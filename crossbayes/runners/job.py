@@ -15,7 +15,7 @@ from crossbayes.runners.agreement import alarms
 from crossbayes.runners.agreement.checks import Check
 from crossbayes.runners.agreement.comparisons import Comparison, stein_identities
 from crossbayes.runners.agreement.density import LIMIT
-from crossbayes.runners.agreement.levels import density_level, statistical_levels, worst_of_each
+from crossbayes.runners.agreement.levels import convergence_checks, density_level, statistical_levels, worst_of_each
 from crossbayes.runners.agreement.support import check_mass
 from crossbayes.runners.fits import Fit
 from crossbayes.runners.plan import Plan
@@ -138,12 +138,13 @@ class Job:
         for index, part in enumerate(fit.cells):
             draws = part.chains.points if part.chains and part.estimate.reliable else None
             checks += density_level(plan, hypothesis, index, part.form, sampler.name, part.model, draws, depth)
+        checks += convergence_checks(fit)
         ratios = list(ratios_from(plan, fit, sampler, self.options.kernel_density))
         sampler.notify(f"finished {hypothesis.name}")
         return Work(checks, fit, ratios, list(stein_identities(fit)), *self._summaries(fit))
 
     def _reference(self, hypothesis: Hypothesis) -> Work:
-        plan, form = self.plan, reference_form(self.plan)
+        plan, form = self.plan, reference_form()
         wanted = self.options.sample and REFERENCE in plan.study.backends
         fit = by_reference(plan, hypothesis, alone=not self.samplers) if wanted else None
         checks = list(check_mass(plan, hypothesis, generator_for(plan.study.sampling.seed, "count", hypothesis.name)))

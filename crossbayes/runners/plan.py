@@ -30,9 +30,12 @@ class Form:
 class Plan:
     """`hypotheses` ends with an unlisted unconstrained one if posterior masses need it. Safe to share among threads."""
 
-    def __init__(self, study: Study, form: Form | None = None) -> None:
+    def __init__(self, study: Study, form: Form | None = None, hypotheses: tuple[Hypothesis, ...] = ()) -> None:
         self.study, self.values, self.form = study, study.checked.values, form or Form()
-        self.listed = study.checked.hypotheses
+        self.listed = hypotheses or study.checked.hypotheses
+        self.surveys: dict[object, Survey] = {}
+        self.similar: dict[object, Survey] = {}  # another plan's surveys, to start from
+        self.evidence_only = False  # and no more accurately than the study asks, as for the points of a curve
         self._known: dict[object, Any] = {}
         self._lock = threading.RLock()
         seed = study.sampling.seed
@@ -93,7 +96,11 @@ class Plan:
     def survey(self, hypothesis: Hypothesis, index: int, form: Form | None = None) -> Survey:
         cell = self.cells(hypothesis, form)[index]
         rng = generator_for(self.study.sampling.seed, "survey", hypothesis.name, index)
-        return self._once(("survey", hypothesis.name, index, cell.program), lambda: survey(cell, rng))
+        key = (hypothesis.name, index, cell.program)
+        with self._lock:
+            if key not in self.surveys:
+                self.surveys[key] = survey(cell, rng, self.similar.get(key))
+            return self.surveys[key]
 
     def impropriety(self, hypothesis: Hypothesis, index: int) -> str | None:
         """Why the cell's posterior cannot be proper. A hierarchy shows its plateau only when it is not centred."""

@@ -14,22 +14,10 @@ from crossbayes.models.labels import Labels
 from crossbayes.runners.agreement.checks import Check
 from crossbayes.runners.headline import Headline
 from crossbayes.runners.job import Findings
+from crossbayes.runners.jsonable import strict
+from crossbayes.runners.store import FORMAT
 from crossbayes.runners.study.load import Study
 from crossbayes.runners.summaries import MOST_DERIVED_ELEMENTS, reported
-
-FORMAT = 1
-
-
-def strict(value: Any) -> Any:
-    """JSON has no infinity and no NaN: they become "inf", "-inf" and null."""
-    if isinstance(value, dict):
-        return {key: strict(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [strict(item) for item in value]
-    value = value.item() if isinstance(value, np.generic) else value
-    if isinstance(value, float) and not math.isfinite(value):
-        return None if math.isnan(value) else str(value)
-    return value
 
 
 def agreement_record(checks: list[Check]) -> dict[str, Any]:

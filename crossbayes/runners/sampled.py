@@ -166,7 +166,17 @@ class _CellSampler:
         sample = sample_at(model, cell, points, weights / weights.sum(), shape[0]) if weights.sum() > 1 else None
         method = "region" if cell.leftover else "bridge"
         return CellFit(
-            cell, attempt.form, model, method, estimate, sample, None, attempt.chains, posterior, attempt.remedies
+            cell,
+            attempt.form,
+            model,
+            method,
+            estimate,
+            sample,
+            None,
+            attempt.chains,
+            posterior,
+            attempt.remedies,
+            attempt.health,
         )
 
 

@@ -61,8 +61,13 @@ class Survey:
         return Start(points, covariance)
 
 
-def survey(cell: Cell, rng: np.random.Generator) -> Survey:
+def survey(cell: Cell, rng: np.random.Generator, similar: Survey | None = None) -> Survey:
+    """A `similar` cell's modes shorten the search, as between the points of a curve."""
     log_density, dimension = Interpreter(cell).evaluate, cell.dimension
+    if similar and len(similar.modes) == 1 and similar.cell.dimension == dimension:
+        (mode,) = similar.modes
+        if modes := find_modes(log_density, mode.point[None], mode.factor):
+            return Survey(cell, modes, modes[0].point[None])
     count = int(np.clip(_WORK / cell.cost / 10, 16, 256))
     from_prior = unconstrain(cell, draw_in_cell(cell, rng.uniform(size=(elements_of(cell), count)))[0])
     pools = [np.nan_to_num(pool, posinf=0, neginf=0) for pool in (rng.uniform(-2, 2, (count, dimension)), from_prior)]

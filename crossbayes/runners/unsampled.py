@@ -1,6 +1,7 @@
 """Evidence without a sampler: a sum over finite states, or the reference's quadrature."""
 
 import math
+from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -9,7 +10,7 @@ from crossbayes.backends.protocol import Model
 from crossbayes.backends.reference.interpreter import Interpreter
 from crossbayes.backends.registry import REFERENCE
 from crossbayes.evidence.estimate import Estimate, log_sum_exp, shares
-from crossbayes.evidence.quadrature import Rule, integrate, is_affordable
+from crossbayes.evidence.quadrature import GOAL, Rule, integrate, is_affordable
 from crossbayes.models.coordinates import parameters_of
 from crossbayes.models.program import Cell
 from crossbayes.models.spec import Array, Hypothesis
@@ -41,8 +42,8 @@ def ruled_out(model: Model, found: Survey, form: Form) -> CellFit:
     return CellFit(cell, form, model, "direct", Estimate(-math.inf, 0.0, reason))
 
 
-def reference_form(plan: Plan) -> Form:
-    return Form(collapse_from=plan.form.collapse_from and _COLLAPSE_FROM_ROWS)
+def reference_form() -> Form:
+    return Form(collapse_from=_COLLAPSE_FROM_ROWS)
 
 
 def interpreter(cell: Cell) -> Model:
@@ -51,7 +52,7 @@ def interpreter(cell: Cell) -> Model:
 
 def by_reference(plan: Plan, hypothesis: Hypothesis, alone: bool) -> Fit | None:
     """None if the hypothesis is beyond quadrature. Beside samplers, a costly integral is not worth the wait."""
-    form = reference_form(plan)
+    form = reference_form()
     cells = plan.cells(hypothesis, form)
     for cell in (cell for cell in cells if cell.states is None):
         if (
@@ -82,14 +83,17 @@ def _integrated(plan: Plan, hypothesis: Hypothesis, index: int, form: Form) -> C
         return ruled_out(model, found, form)
     if not found.modes:
         return None
-    integral = integrate(model.evaluate, found.modes, cell.cost, plan.study.precision, cell.program.smooth)
+    goal = plan.study.precision / 10 if plan.evidence_only else GOAL
+    integral = integrate(model.evaluate, found.modes, cell.cost, plan.study.precision, cell.program.smooth, goal)
+    reason = plan.impropriety(hypothesis, index) or integral.estimate.reason
+    fit = CellFit(cell, form, model, "quadrature", replace(integral.estimate, reason=reason))
+    if plan.evidence_only:
+        return fit
 
     def nodes(rule: Rule) -> Sample:
         matters = rule.weights > 1e-16
         return sample_at(model, cell, rule.points[matters], rule.weights[matters])
 
-    sample = sample_at(model, cell, integral.draws, np.full(len(integral.draws), 1 / len(integral.draws)))
-    estimate = integral.estimate
-    if reason := plan.impropriety(hypothesis, index):
-        estimate = Estimate(estimate.value, estimate.error, reason)
-    return CellFit(cell, form, model, "quadrature", estimate, sample, (nodes(integral.rule), nodes(integral.coarser)))
+    draws = integral.draws()
+    sample = sample_at(model, cell, draws, np.full(len(draws), 1 / len(draws)))
+    return replace(fit, sample=sample, rules=(nodes(integral.rule), nodes(integral.coarser)))

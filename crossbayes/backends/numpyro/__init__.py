@@ -10,6 +10,7 @@ from crossbayes.models.program import Cell, Program
 
 class NumPyro:
     packages: tuple[str, ...] = ("numpyro", "jax", "jaxlib")
+    suffix = ".py"
 
     def environment(self) -> Mapping[str, str]:
         flags = f"{os.environ.get('XLA_FLAGS', '')} --xla_cpu_multi_thread_eigen=false"
@@ -17,6 +18,9 @@ class NumPyro:
 
     def source(self, program: Program) -> str:
         return numpyro_source(program)
+
+    def inputs(self, cell: Cell) -> Mapping[str, object]:
+        return cell.inputs
 
     def load(self, notify: Notify) -> str:
         from crossbayes.backends.numpyro.model import describe

@@ -13,6 +13,7 @@ import numpy as np
 from jax.experimental import serialize_executable
 
 from crossbayes.backends.cache import cached
+from crossbayes.backends.numpyro.padding import padded
 from crossbayes.backends.protocol import Chains, Notify, Settings, Start, batch_size, batches, rejecting
 from crossbayes.models.evaluate import Batch
 from crossbayes.models.expressions import Name
@@ -38,7 +39,7 @@ class NumPyroModel:
     def __init__(self, cell: Cell, source: str, notify: Notify) -> None:
         self.cell, self.source, self.notify = cell, source, notify
         self.sizes = {draw.size.id: cell.size_of(draw) for draw in cell.program.draws if isinstance(draw.size, Name)}
-        self.inputs = jax.device_put({name: value for name, value in cell.inputs.items() if name not in self.sizes})
+        self.inputs = jax.device_put({name: value for name, value in padded(cell).items() if name not in self.sizes})
         self.layout = {name: (part.start, part.stop) for name, part in cell.layout.items()}
 
     def _compiled(self, job: object, build: Callable[[Any, Any], Callable[..., Any]], *example: Any) -> Any:

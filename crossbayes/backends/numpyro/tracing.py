@@ -10,6 +10,7 @@ from numpyro import handlers
 from numpyro.distributions.transforms import biject_to
 from numpyro.infer.hmc import hmc
 
+from crossbayes.backends.numpyro.padding import MASK
 from crossbayes.backends.printing import model_function
 
 numpyro.enable_validation(False)  # it would reject a rate of zero, and the checker has seen to the arguments
@@ -23,6 +24,8 @@ def scorer(source: str, layout: dict[str, tuple[int, int]], sizes: dict[str, int
 
     def score(point: Any, inputs: dict[str, Any]) -> tuple[Any, dict[str, Any], dict[str, Any]]:
         jacobians = []
+        masks = {name.removesuffix(MASK): value for name, value in inputs.items() if name.endswith(MASK)}
+        inputs = {name: value for name, value in inputs.items() if not name.endswith(MASK)}
 
         def constrained(site: dict[str, Any]) -> Any:
             if site["type"] != "sample" or site["is_observed"]:
@@ -41,7 +44,9 @@ def scorer(source: str, layout: dict[str, tuple[int, int]], sizes: dict[str, int
             if site["type"] == "sample":
                 step, _, part = name.partition("__")
                 is_empty = 0 in site["fn"].shape() and not site["infer"].get("is_auxiliary")  # as a factor's value is
-                value = jnp.zeros(()) if is_empty else jnp.sum(site["fn"].log_prob(site["value"]))
+                value = (
+                    jnp.zeros(()) if is_empty else jnp.sum(site["fn"].log_prob(site["value"]), where=masks.get(name))
+                )
                 if part == "jacobian":
                     jacobians.append(value)
                 else:

@@ -1,15 +1,18 @@
 """PyMC, with its own NUTS."""
 
 from collections.abc import Mapping
+from importlib.util import find_spec
 
 from crossbayes.backends.cache import cache_root
 from crossbayes.backends.protocol import Model, Notify
 from crossbayes.backends.pymc.source import pymc_source
+from crossbayes.errors import BackendError
 from crossbayes.models.program import Cell, Program
 
 
 class PyMC:
     packages: tuple[str, ...] = ("pymc", "pytensor", "numba")
+    suffix = ".py"
 
     def environment(self) -> Mapping[str, str]:
         folder = cache_root() / "pytensor"
@@ -18,6 +21,9 @@ class PyMC:
 
     def source(self, program: Program) -> str:
         return pymc_source(program)
+
+    def inputs(self, cell: Cell) -> Mapping[str, object]:
+        return cell.inputs
 
     def load(self, notify: Notify) -> str:
         from crossbayes.backends.pymc import model  # noqa: F401  (loading PyMC is the point)
@@ -28,3 +34,19 @@ class PyMC:
         from crossbayes.backends.pymc.model import PyMCModel
 
         return PyMCModel(cell, self.source(cell.program), notify)
+
+
+class Nutpie(PyMC):
+    packages = (*PyMC.packages, "nutpie")
+
+    def load(self, notify: Notify) -> str:
+        if find_spec("nutpie") is None:
+            raise BackendError("nutpie is not installed.", 'In a clone of crossbayes, run: pip install ".[nutpie]"')
+        from crossbayes.backends.pymc import nutpie  # noqa: F401  (loading nutpie is the point)
+
+        return "PyMC's density, nutpie's sampler"
+
+    def bind(self, cell: Cell, notify: Notify) -> Model:
+        from crossbayes.backends.pymc.nutpie import NutpieModel
+
+        return NutpieModel(cell, self.source(cell.program), notify)

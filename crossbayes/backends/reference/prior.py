@@ -17,7 +17,7 @@ from crossbayes.models.program import Cell, Define, Draw
 from crossbayes.models.spec import Array, Deterministic, Hypothesis, Parameter
 
 
-def _continuous(dist: Distribution, args: list[Array], lower: Array, upper: Array, uniform: Array) -> Array:
+def continuous_draw(dist: Distribution, args: list[Array], lower: Array, upper: Array, uniform: Array) -> Array:
     """For an improper prior, merely points of many sizes."""
     if dist.family == "Dirichlet":
         gammas = np.maximum(gammaincinv(args[0], uniform), 1e-300)
@@ -47,7 +47,7 @@ def draw_in_cell(cell: Cell, uniform: Array) -> tuple[Batch, Array]:
                     [evaluate(e, batch) for e in bounds_of(step)],
                 )
                 own, used = uniform[used : used + cell.size_of(step)], used + cell.size_of(step)
-                value = _continuous(step.prior, args, *ends, own) if len(own) else own
+                value = continuous_draw(step.prior, args, *ends, own) if len(own) else own
                 batch[step.name] = value if step.size is not None else value[0]
                 if step.bounds and step.prior.family in TAILS:
                     log_weights += total(np.broadcast_to(log_mass(step.prior.family, args, *ends), own.shape))
@@ -86,7 +86,7 @@ def _pinned_draw(parameter: Parameter, hypothesis: Hypothesis, batch: Batch, uni
     """A draw whose free elements follow their distribution given the pinned ones."""
     prior, pins = parameter.prior, hypothesis.pins.get(parameter.name, {})
     args = [evaluate(arg, batch) for arg in prior.args]
-    value = _continuous(prior, args, *(evaluate(end, batch) for end in support_of(prior)), uniform)
+    value = continuous_draw(prior, args, *(evaluate(end, batch) for end in support_of(prior)), uniform)
     pinned, numbers = list(pins), np.array(list(pins.values()))[:, None]
     if pins and prior.family == "Dirichlet":
         value[pinned] = 0

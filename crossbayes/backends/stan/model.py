@@ -16,7 +16,7 @@ import pyarrow.csv
 from crossbayes.backends.cache import cached
 from crossbayes.backends.protocol import Chains, Notify, Settings, Start, batches, is_correlated, rejecting
 from crossbayes.backends.stan import toolchain
-from crossbayes.backends.stan.source import dimension_names, may_be_empty, scored_steps, stan_source
+from crossbayes.backends.stan.source import scored_steps, stan_data, stan_source
 from crossbayes.errors import BackendError
 from crossbayes.models.coordinates import constrain, unconstrain
 from crossbayes.models.evaluate import Batch
@@ -96,17 +96,8 @@ class StanModel:
         self.data = self._write_data("data.json")
 
     def _write_data(self, name: str, **more: Any) -> Path:
-        data: dict[str, Any] = dict(more)
-        for entry in self.cell.program.inputs:
-            value = self.cell.inputs[entry.name]
-            if entry.kind == "whole" and value.max(initial=0) >= 2**31:
-                raise BackendError("Stan's integers end at 2,147,483,647, and a count is larger.", "Leave Stan out.")
-            data[entry.name] = value + 1 if entry.kind == "position" else value
-            data |= dict(zip(dimension_names(entry), value.shape, strict=True))
-        if may_be_empty(self.cell.program):
-            data["N_Spare"] = int(self.cell.dimension == 0)
         path = Path(self.folder.name, name)
-        cmdstanpy.write_stan_json(str(path), data)
+        cmdstanpy.write_stan_json(str(path), stan_data(self.cell) | more)
         return path
 
     def _scores(self, points: Array, jacobian: bool) -> Array:

@@ -4,6 +4,7 @@ import math
 import textwrap
 
 from crossbayes.backends.printing import HEADER, helpers_used
+from crossbayes.errors import BackendError
 from crossbayes.models.catalogue import is_infinite
 from crossbayes.models.coordinates import bounds_of
 from crossbayes.models.expressions import (
@@ -19,7 +20,7 @@ from crossbayes.models.expressions import (
     precedence,
     substitute,
 )
-from crossbayes.models.program import Define, Draw, Factor, Input, Observe, Program, rank_of
+from crossbayes.models.program import Cell, Define, Draw, Factor, Input, Observe, Program, rank_of
 
 # {x} is the value and {n} the number of its elements. `target +=` keeps the constants that `~` would drop.
 DISTRIBUTIONS = {
@@ -141,6 +142,17 @@ def dimension_names(entry: Input) -> list[str]:
 
 def may_be_empty(program: Program) -> bool:
     return all(draw.size is not None for draw in program.draws)
+
+
+def stan_data(cell: Cell) -> dict[str, object]:
+    data: dict[str, object] = {}
+    for entry in cell.program.inputs:
+        value = cell.inputs[entry.name]
+        if entry.kind == "whole" and value.max(initial=0) >= 2**31:
+            raise BackendError("Stan's integers end at 2,147,483,647, and a count is larger.", "Leave Stan out.")
+        data |= dict(zip(dimension_names(entry), value.shape, strict=True))
+        data[entry.name] = value + 1 if entry.kind == "position" else value
+    return data | ({"N_Spare": int(cell.dimension == 0)} if may_be_empty(cell.program) else {})
 
 
 def scored_steps(program: Program) -> list[Draw | Observe | Factor]:

@@ -9,8 +9,8 @@ import numpy as np
 
 from crossbayes.backends.reference.written import satisfies
 from crossbayes.evidence.bridge import REPLICATES
-from crossbayes.evidence.diagnostics import mcse_mean
 from crossbayes.evidence.estimate import Estimate
+from crossbayes.evidence.stein import stein_means
 from crossbayes.models.evaluate import Batch
 from crossbayes.models.spec import Array, Hypothesis
 from crossbayes.runners.fits import CellFit, Fit
@@ -62,35 +62,15 @@ def _coordinate_names(part: CellFit, hypothesis: Hypothesis) -> list[str]:
 
 
 def stein_identities(fit: Fit) -> Iterator[Comparison]:
-    """For draws that follow the density, f g + f' has mean zero for any smooth f of a coordinate with gradient g.
-
-    Gorham and Mackey (2015), Measuring sample quality with Stein's method. f = 1 tests the location, and a bounded
-    version of f = x - median the spread.
-    """
-    subjects, means, errors = [], [], []
+    subjects, found = [], []
     for number, part in enumerate(fit.cells):
         if part.posterior is None or part.posterior.gradient is None or part.cell.walled or not part.estimate.reliable:
             continue
-        x, gradient = part.posterior.points, part.posterior.gradient
-        low, middle, high = np.quantile(x[:, ::4], [0.16, 0.5, 0.84], axis=(0, 1))
-        sd, spread_total = (high - low) / 2, np.zeros(x.shape[:2])
-        names = [
-            name + f" in part {number + 1}" * (len(fit.cells) > 1) for name in _coordinate_names(part, fit.hypothesis)
-        ]
-        for block in (slice(i, i + 64) for i in range(0, x.shape[2], 64)):
-            bounded, scaled = (
-                np.tanh((x[..., block] - middle[block]) / (4 * sd[block])),
-                gradient[..., block] * sd[block],
-            )
-            spread = 4 * bounded * scaled + 1 - bounded**2
-            spread_total += spread.sum(axis=2)
-            subjects += [f"the {what} of {name}" for what in ("location", "spread") for name in names[block]]
-            both = np.concatenate([scaled, spread], axis=2)
-            means.append(-both.mean(axis=(0, 1)))
-            errors.append(mcse_mean(both))
-        subjects.append("the spread of all parameters together" + f" in part {number + 1}" * (len(fit.cells) > 1))
-        means.append(-spread_total.mean(keepdims=True)[0] / x.shape[2])
-        errors.append(mcse_mean(spread_total[..., None]) / x.shape[2])
+        names = _coordinate_names(part, fit.hypothesis)
+        own = [f"the {what} of {name}" for what in ("location", "spread") for name in names]
+        where = f" in part {number + 1}" * (len(fit.cells) > 1)
+        subjects += [subject + where for subject in (*own, "the spread of all parameters together")]
+        found.append(stein_means(part.posterior.points, part.posterior.gradient))
     if subjects:
         name, cause = fit.hypothesis.name, "draws that do not follow the backend's own density"
         yield Comparison(
@@ -100,8 +80,7 @@ def stein_identities(fit: Fit) -> Iterator[Comparison]:
             (fit.backend,),
             ((fit.backend, name),),
             subjects,
-            np.hstack(means),
-            np.hstack(errors),
+            *np.hstack(found),
             _CHAIN_DOF,
             cause,
         )

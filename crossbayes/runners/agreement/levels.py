@@ -6,6 +6,7 @@ import numpy as np
 
 from crossbayes.backends.protocol import Model
 from crossbayes.backends.registry import REFERENCE
+from crossbayes.evidence.health import WORST_R_HAT
 from crossbayes.models.spec import Array, Hypothesis
 from crossbayes.runners.agreement import comparisons
 from crossbayes.runners.agreement.checks import Check
@@ -59,6 +60,17 @@ def density_level(
     if backend == REFERENCE and not form.noncentred:
         checks += check_support(plan, hypothesis, cell, points[: count // 2] if cell.states is None else points)
     return checks
+
+
+def convergence_checks(fit: Fit) -> Iterator[Check]:
+    """A backend's chains against each other. The remedies have already drawn afresh."""
+    for health in (part.health for part in fit.cells if part.health):
+        passed = health.r_hat <= WORST_R_HAT
+        message = f"{fit.backend}'s chains disagree, with R-hat {health.r_hat:.3g}. Likely cause: a stuck chain, separated modes, or an improper posterior."
+        failure = () if passed else ((fit.backend,), message)
+        yield Check(
+            "sampler", "convergence", fit.hypothesis.name, (fit.backend,), health.r_hat, WORST_R_HAT, passed, *failure
+        )
 
 
 def worst_of_each(checks: Sequence[Check]) -> list[Check]:

@@ -1,5 +1,6 @@
 """Reads a study, applies a run's overrides, and checks it. Nothing here imports a backend's library."""
 
+import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,10 +19,12 @@ from crossbayes.runners.study.document import Document, read_document
 from crossbayes.runners.study.model_files import UNCONSTRAINED, ModelSource, read_model
 from crossbayes.runners.study.needs import needs_of
 from crossbayes.runners.study.rows import Data, line_up
-from crossbayes.runners.study.schema import Interval, Sampling, StudyFile, validated
+from crossbayes.runners.study.schema import Analyses, Interval, Sampling, StudyFile, validated
 from crossbayes.runners.study.selection import Sources, select_variables
 
 type StudyLike = str | os.PathLike[str] | Mapping[str, Any]
+
+_OPTIONS = Document(None, "the options", Path())
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class Overrides:
     constants: Mapping[str, Any] = field(default_factory=dict)
     table: str | os.PathLike[str] | None = None
     data: Any = None
+    analyses: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,7 @@ class Study:
     sampling: Sampling
     precision: float
     interval: Interval
+    analyses: Analyses
     warnings: tuple[str, ...]
 
 
@@ -63,7 +68,12 @@ def load_study(study: StudyLike, overrides: Overrides | None = None) -> Study:
         raise StudyError(error.cause, error.cure, None if overrides.backends else document.place("backends")) from None
     sampling = file.sampling
     if overrides.seed is not None:
-        sampling = validated(Sampling, dict(sampling) | {"seed": overrides.seed}, Document(None, "the options", Path()))
+        sampling = validated(Sampling, dict(sampling) | {"seed": overrides.seed}, _OPTIONS)
+    asked = validated(
+        Analyses, {key: value for key, value in overrides.analyses.items() if value is not None}, _OPTIONS
+    )
+    analyses = file.analyses.model_copy(update={key: getattr(asked, key) for key in asked.model_fields_set})
+    _check_sensitivity(analyses, source.written, document.place("analyses") if not asked.sensitivity else None)
     warnings: list[str] = []
     try:
         data = _data(file, source.written, document, overrides, warnings)
@@ -72,7 +82,9 @@ def load_study(study: StudyLike, overrides: Overrides | None = None) -> Study:
     checked = check_model(source.written, data.values)
     _check_stored_draws(checked, sampling, document.place("sampling"))
     notes = tuple(dict.fromkeys([*warnings, *checked.warnings]))
-    return Study(document.name, source, data, checked, backends, sampling, file.precision, file.interval, notes)
+    return Study(
+        document.name, source, data, checked, backends, sampling, file.precision, file.interval, analyses, notes
+    )
 
 
 def with_constants(model: WrittenModel, constants: Mapping[str, Any]) -> WrittenModel:
@@ -83,6 +95,14 @@ def with_constants(model: WrittenModel, constants: Mapping[str, Any]) -> Written
             raise StudyError(f"{name} is not a constant of the model.", suggestion(name, changed, "constants"), at)
         changed[name] = parse_expression(str(np.asarray(value).tolist()), at)
     return replace(model, constants=changed)
+
+
+def _check_sensitivity(analyses: Analyses, model: WrittenModel, at: Place | None) -> None:
+    with_constants(model, dict.fromkeys(analyses.sensitivity, 0))
+    if math.prod(map(len, analyses.sensitivity.values())) > limits.ANALYSIS_POINTS:
+        raise StudyError(f"The sensitivity grid has more than {limits.ANALYSIS_POINTS:,} points.", "Use fewer.", at)
+    if len(model.hypotheses) < 2 and (analyses.sensitivity or analyses.sequential):
+        raise StudyError("This analysis follows a Bayes factor, and there is one hypothesis.", "Add another.", at)
 
 
 def _with_a_hypothesis(model: WrittenModel) -> WrittenModel:
@@ -123,7 +143,7 @@ def _data(file: StudyFile, model: WrittenModel, document: Document, overrides: O
         raise StudyError(f"The model uses none of {listing(sorted(passed))}.", f"It needs {listing(needs.names)}.")
     if unused := [name for name in entries if name not in needs.names]:
         warnings.append(f"The model does not use the data {listing(unused)}.")
-    return line_up(variables, needs.partners, file.table, warnings)
+    return line_up(variables, needs, file.table, warnings)
 
 
 def _check_stored_draws(checked: CheckedModel, sampling: Sampling, at: Place) -> None:

@@ -37,6 +37,23 @@ def library_file(name: str, at: Place | None = None) -> Path:
     return LIBRARY / f"{known}.yaml"
 
 
+def library_summary() -> dict[str, dict[str, str]]:
+    return {name: read_document(library_file(name)).value["model"]["about"] for name in library_names()}
+
+
+def write_starter(name: str, out: Path) -> Path:
+    """A library model is a commented study with example data, so the starter is a copy of it."""
+    source = library_file(name)
+    target = out if out.suffix.lower() in (".yaml", ".yml") else out / source.name
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with target.open("xb") as file:
+            file.write(source.read_bytes())
+    except OSError as error:
+        raise StudyError(f"{target} was not written: {error.strerror}.", "Name a new file.") from None
+    return target
+
+
 def read_model(model: ModelFile, document: Document, keys: Keys, depth: int = 0) -> ModelSource:
     at = document.place(*keys)
     base = ModelSource(WrittenModel({}, {}, Entries(), (), at))

@@ -1,6 +1,5 @@
 """Lines up the rows of variables that meet element by element, drops incomplete ones, and accounts for every row."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +10,7 @@ from crossbayes.errors import Place, StudyError, listing
 from crossbayes.models.labels import Labels, factorise
 from crossbayes.models.spec import Array
 from crossbayes.runners.study import cells
+from crossbayes.runners.study.needs import Needs
 from crossbayes.runners.study.schema import TableOptions
 from crossbayes.runners.study.selection import Variable
 
@@ -21,20 +21,22 @@ class Data:
 
     values: dict[str, Array | Labels]
     together: list[list[str]]
+    positions: dict[str, NDArray[np.intp]]  # of each value's row in its table, for those that come from one
+    numeric: set[str]  # the others serve as labels only
     tables: list[dict[str, Any]]
 
 
-def line_up(variables: list[Variable], partners: Mapping[str, str], options: TableOptions, warnings: list[str]) -> Data:
+def line_up(variables: list[Variable], needs: Needs, options: TableOptions, warnings: list[str]) -> Data:
     groups: dict[str, list[Variable]] = {}
     for variable in variables:
         if variable.values.ndim:
-            groups.setdefault(partners[variable.name], []).append(variable)
+            groups.setdefault(needs.partners[variable.name], []).append(variable)
     kept = [v for group in groups.values() for v in _complete(_paired(group, options), options, warnings)]
     final = {variable.name: variable.values for variable in [*variables, *kept]}
     values = {name: value if value.dtype.kind == "f" else factorise(value) for name, value in final.items()}
-    return Data(
-        values, [[variable.name for variable in group] for group in groups.values()], _accounts(variables, kept)
-    )
+    together = [[variable.name for variable in group] for group in groups.values()]
+    positions = {variable.name: variable.positions for variable in kept if variable.table}
+    return Data(values, together, positions, needs.numeric, _accounts(variables, kept))
 
 
 def _rows(variable: Variable, which: NDArray[Any]) -> Variable:

@@ -2,9 +2,11 @@
 
 from typing import Annotated, Any, Literal, get_args
 
+import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from crossbayes.errors import StudyError, suggestion
+from crossbayes.models import limits
 from crossbayes.runners.study.document import Document, Keys
 
 type Scalar = str | float | bool
@@ -111,6 +113,65 @@ def _shorthand(key: str, kind: type) -> BeforeValidator:
     )
 
 
+class Sweep(Strict):
+    """Evenly spaced values of a constant."""
+
+    start: float = Field(alias="from")
+    to: float
+    points: int = Field(25, ge=2, le=limits.ANALYSIS_POINTS)
+    scale: Literal["linear", "log"] = "linear"
+
+
+def _as_values(value: Any) -> Any:
+    """From a Sweep, or from the command line's 0.1:2:50 or 0.5,0.7,1."""
+    if isinstance(value, str):
+        value = (
+            dict(zip(("from", "to", "points", "scale"), value.split(":"), strict=False))
+            if ":" in value
+            else value.split(",")
+        )
+    if not isinstance(value, dict):
+        return np.atleast_1d(value).tolist() if not isinstance(value, list) else value
+    sweep = Sweep.model_validate(value)
+    if sweep.scale == "log" and min(sweep.start, sweep.to) <= 0:
+        raise ValueError("a log scale needs positive ends")
+    return (np.geomspace if sweep.scale == "log" else np.linspace)(sweep.start, sweep.to, sweep.points).tolist()
+
+
+class Sequential(Strict):
+    """The Bayes factors as rows accrue, in the table's order."""
+
+    start: int = Field(1, ge=1)
+    step: int | None = Field(None, ge=1, description="By default, what gives at most 100 points.")
+    arrival: dict[str, list[int]] = Field(
+        {}, description="For a variable, the row at which each of its values arrives."
+    )
+
+
+class Predictive(Strict):
+    """Prior and posterior predictive draws and checks."""
+
+    draws: int = Field(1000, ge=100, le=100_000)
+
+
+def _switch(kind: type) -> BeforeValidator:
+    return BeforeValidator(
+        lambda value: {} if value is True else value or None if isinstance(value, bool) else value,
+        json_schema_input_type=bool | kind,
+    )
+
+
+class Analyses(Strict):
+    sensitivity: dict[
+        str,
+        Annotated[
+            list[float], BeforeValidator(_as_values, json_schema_input_type=list[float] | Sweep), Field(min_length=1)
+        ],
+    ] = {}
+    sequential: Annotated[Sequential | None, _switch(Sequential)] = None
+    predictive: Annotated[Predictive | None, _switch(Predictive)] = None
+
+
 class StudyFile(Strict):
     """A crossbayes study: a model, its hypotheses and its data."""
 
@@ -127,6 +188,11 @@ class StudyFile(Strict):
     sampling: Sampling = Field(default_factory=Sampling)
     precision: float = Field(0.001, gt=0, description="The standard error to aim for in a log evidence.")
     interval: Interval = Field(default_factory=Interval)
+    analyses: Analyses = Field(default_factory=Analyses)
+
+
+def json_schema() -> dict[str, Any]:
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **StudyFile.model_json_schema()}
 
 
 def validated[T: Strict](kind: type[T], value: Any, document: Document, keys: Keys = ()) -> T:

@@ -1,0 +1,3 @@
+from crossbayes.cli import main
+
+main()

@@ -1,0 +1,99 @@
+"""`crossbayes.log_evidence` and `crossbayes.bayes_factor`, for models that people already have."""
+
+import math
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from crossbayes.errors import StudyError
+from crossbayes.evidence.probabilities import jeffreys_category
+from crossbayes.reports.wording import bayes_factor_text, with_error
+from crossbayes.runners.existing import evidence_of, posterior_of
+
+
+@dataclass(frozen=True, repr=False)
+class LogEvidence:
+    """The log marginal likelihood and its standard error. `reason` says why it is unreliable, if it is."""
+
+    log_evidence: float
+    error: float
+    reason: str | None
+    points: int
+    warnings: tuple[str, ...]
+
+    @property
+    def reliable(self) -> bool:
+        return self.reason is None
+
+    def __repr__(self) -> str:
+        return f"log evidence {with_error(self.log_evidence, self.error)}{_flag(self.reason)}"
+
+
+@dataclass(frozen=True, repr=False)
+class BayesFactor:
+    """Of the first model against the second. `error` is the standard error of `log_bf`."""
+
+    log_bf: float
+    error: float
+    reason: str | None
+
+    @property
+    def reliable(self) -> bool:
+        return self.reason is None
+
+    @property
+    def value(self) -> float:
+        """The Bayes factor itself; infinite beyond a float's range, where `log_bf` still holds it."""
+        return math.exp(self.log_bf) if self.log_bf < 709 else math.inf
+
+    def __repr__(self) -> str:
+        words = f"{jeffreys_category(self.log_bf)} evidence for the {'first' if self.log_bf > 0 else 'second'} model"
+        return f"Bayes factor {bayes_factor_text(self.log_bf, self.error)}: {words}{_flag(self.reason)}"
+
+
+def _flag(reason: str | None) -> str:
+    return f" (UNRELIABLE: {reason})" if reason else ""
+
+
+def log_evidence(
+    model: Any,
+    draws: Any = None,
+    *,
+    data: Any = None,
+    args: tuple[Any, ...] = (),
+    kwargs: Mapping[str, Any] | None = None,
+    lower: Sequence[float] | float = -math.inf,
+    upper: Sequence[float] | float = math.inf,
+    gradient: Callable[[Any], Any] | None = None,
+    vectorized: bool = False,
+    precision: float = 0.001,
+    seed: int = 42,
+) -> LogEvidence:
+    """The log evidence of a sampled model, by bridge sampling.
+
+    - PyMC: `log_evidence(model, pm.sample())`.
+    - NumPyro: `log_evidence(model, mcmc)`. `args` and `kwargs` default to those of `mcmc.run`.
+    - Stan: `log_evidence(CmdStanModel(...), fit, data=data)`.
+    - Arrays: `log_evidence(log_density, draws, lower=..., upper=...)`, with draws by chain, draw and parameter. The
+      function takes one point, or one a row if `vectorized`, and must keep every constant. A `gradient` helps.
+
+    An unreliable value has a `reason`, and also raises a RuntimeWarning.
+    """
+    native = posterior_of(
+        model, draws, data, args, dict(kwargs or {}), lower=lower, upper=upper, gradient=gradient, vectorized=vectorized
+    )
+    found = evidence_of(native, precision, seed)
+    estimate = found.estimate
+    for note in (*native.warnings, *([f"This evidence is unreliable: {estimate.reason}."] if estimate.reason else [])):
+        warnings.warn(note, RuntimeWarning, stacklevel=2)
+    return LogEvidence(estimate.value, estimate.error, estimate.reason, found.points, native.warnings)
+
+
+def bayes_factor(first: LogEvidence, second: LogEvidence) -> BayesFactor:
+    """Of the first model against the second. Both must describe the same observations."""
+    if not (isinstance(first, LogEvidence) and isinstance(second, LogEvidence)):
+        raise StudyError("bayes_factor compares two results of log_evidence.", "Call log_evidence on each model first.")
+    return BayesFactor(
+        first.log_evidence - second.log_evidence, math.hypot(first.error, second.error), first.reason or second.reason
+    )

@@ -1,0 +1,135 @@
+"""NumPyro models that people wrote themselves. They are scored in double precision, however they were sampled."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.flatten_util import ravel_pytree
+from numpyro import handlers
+from numpyro.distributions import ImproperUniform
+from numpyro.distributions.transforms import biject_to
+from numpyro.infer.util import log_density, potential_energy
+
+from crossbayes.backends.native import Given, NativePosterior, NativeScores, Probes, python_model, users_code
+from crossbayes.backends.protocol import batches, rejecting
+from crossbayes.errors import StudyError, listing
+from crossbayes.models.spec import Array
+
+_ONLY_MOVES_DATA = (
+    "broadcast_in_dim",
+    "convert_element_type",
+    "reshape",
+    "slice",
+    "squeeze",
+    "transpose",
+    "gather",
+    "jit",
+    "pjit",
+)
+
+
+def _latent_sites(model: Any, values: dict[str, Any]) -> dict[str, Any]:
+    def value_or_any(site: dict[str, Any]) -> Any:
+        if site["type"] == "sample" and not site["is_observed"]:
+            return (
+                values[site["name"]]
+                if site["name"] in values
+                else site["fn"].support.feasible_like(jnp.zeros(site["fn"].shape()))
+            )
+        return None
+
+    trace = handlers.trace(handlers.substitute(handlers.seed(model, 0), substitute_fn=value_or_any)).get_trace()
+    return {name: site for name, site in trace.items() if site["type"] == "sample" and not site["is_observed"]}
+
+
+def _widened(value: Any) -> Any:
+    kind = getattr(getattr(value, "dtype", None), "kind", "")
+    return jnp.asarray(np.asarray(value), {"f": "float64", "i": "int64"}[kind]) if kind in ("f", "i") else value
+
+
+def _single_precision_steps(jaxpr: Any) -> Iterator[str]:
+    for equation in jaxpr.eqns:
+        if equation.primitive.name not in _ONLY_MOVES_DATA and any(
+            out.aval.dtype == np.float32 for out in equation.outvars
+        ):
+            yield equation.primitive.name
+        for inner in jax.tree.leaves(equation.params):
+            yield from _single_precision_steps(inner) if hasattr(inner, "eqns") else ()
+
+
+def native_posterior(model: Any, mcmc: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> NativePosterior:
+    with jax.enable_x64(True):
+        args, kwargs = jax.tree.map(_widened, (args, kwargs) if args or kwargs else (mcmc._args, mcmc._kwargs))
+
+        def bound() -> Any:
+            return model(*args, **kwargs)
+
+        sites, samples = _latent_sites(bound, {}), mcmc.get_samples(group_by_chain=True)
+        if unusable := [name for name, site in sites.items() if site["fn"].support.is_discrete or name not in samples]:
+            cure = "Pass the MCMC of this model. Marginalise a discrete site, or write a study with a finite prior."
+            raise StudyError(f"{listing(unusable)} is discrete or has no draws.", cure)
+
+        def unconstrained(values: dict[str, Any]) -> dict[str, Any]:
+            return {
+                name: biject_to(site["fn"].support).inv(site["value"])
+                for name, site in _latent_sites(bound, values).items()
+            }
+
+        draws = {name: _widened(samples[name]) for name in sites}
+        first = unconstrained(jax.tree.map(lambda x: x[0, 0], draws))
+        flat, unravel = ravel_pytree(first)
+        points = np.asarray(jax.jit(jax.vmap(jax.vmap(lambda values: ravel_pytree(unconstrained(values))[0])))(draws))
+
+        def score(point: Any) -> Any:
+            return -potential_energy(bound, (), {}, unravel(point))
+
+        if steps := sorted(set(_single_precision_steps(jax.make_jaxpr(score)(flat)))):
+            cause = f"The model computes in single precision ({listing(steps, 4)}), which loses digits of the evidence."
+            raise StudyError(cause, "Call numpyro.enable_x64() before making any array, or pass the data as arguments.")
+        is_scale = {
+            name: jnp.full(x.shape, x.size <= 6 and "Real" not in repr(sites[name]["fn"].support))
+            for name, x in first.items()
+        }
+        scales = tuple(np.flatnonzero(ravel_pytree(is_scale)[0]).tolist())
+    both = jax.jit(lambda batch: jax.lax.map(jax.value_and_grad(score), batch, batch_size=64))
+
+    def gradient(at: Array) -> tuple[Array, Array]:
+        with jax.enable_x64(True):
+            parts = [both(np.resize(batch, (1024, at.shape[1]))) for batch in batches(at, 1024)]
+            value, slope = (np.concatenate(each)[: len(at)] for each in zip(*parts, strict=True))
+        return rejecting(value), slope
+
+    divergences = int(np.sum(mcmc.get_extra_fields().get("diverging", 0)))
+    flat_sites = [
+        name
+        for name, site in sites.items()
+        if isinstance(getattr(site["fn"], "base_dist", site["fn"]), ImproperUniform)
+    ]
+    notes = [
+        f"The prior of {listing(flat_sites)} is improper: compare this evidence only with a model that shares it."
+    ] * bool(flat_sites)
+    return NativePosterior(points, lambda at: gradient(at)[0], gradient, scales, divergences, tuple(notes))
+
+
+def native_scores(file: Path, given: Given, probes: Probes) -> NativeScores:
+    with users_code(file):
+        model = python_model(file, given)
+        sites = _latent_sites(model, {})
+        sizes = {name: int(np.size(site["value"])) for name, site in sites.items()}
+        if (values := probes.matching(sizes)) is None:
+            return NativeScores(sizes, None)
+
+        def score(point: dict[str, Any]) -> Any:
+            value, trace = log_density(model, (), {}, point)
+            inside = [jnp.all(trace[name]["fn"].support(point[name])) for name in point]
+            return jnp.where(jnp.all(jnp.array([True, *inside])), value, -jnp.inf)
+
+        def typed(name: str) -> Array:
+            value = np.moveaxis(values[name], -1, 0).reshape(probes.count, *np.shape(sites[name]["value"]))
+            return value.astype(int) if sites[name]["fn"].support.is_discrete else value
+
+        scores = jax.jit(jax.vmap(score, axis_size=probes.count))({name: typed(name) for name in sizes})
+        return NativeScores(sizes, rejecting(np.asarray(scores)))

@@ -1,0 +1,117 @@
+"""A model's entries as MathML, which browsers render without scripts or fonts from elsewhere."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from markupsafe import Markup
+
+from crossbayes.errors import Place
+from crossbayes.models.expressions import (
+    ATOMIC,
+    PRECEDENCE,
+    Apply,
+    Distribution,
+    Expr,
+    Label,
+    Name,
+    Number,
+    precedence,
+    text_of,
+)
+from crossbayes.models.parse import parse_constraint, parse_distribution, parse_expression
+
+_NOWHERE = Place("the result")
+_SIGNS = {"-": "−", "*": "⋅", "@": "⋅", "==": "=", "!=": "≠", "<=": "≤", ">=": "≥"}
+_GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta kappa lambda mu nu xi pi rho sigma tau phi chi psi omega".split()
+)
+
+
+def _tag(name: str, *content: str) -> Markup:
+    return Markup("<{0}>{1}</{0}>").format(name, Markup().join(content))
+
+
+def _bracketed(*items: Markup, ends: str = "()") -> Markup:
+    return _tag("mrow", _tag("mo", ends[0]), _tag("mo", ",").join(items), _tag("mo", ends[1]))
+
+
+def _name(name: str) -> Markup:
+    stem, index = (found[1], found[2]) if (found := re.fullmatch(r"([^\W\d_]+)_?(\d+)", name)) else (name, "")
+    letter = (
+        unicodedata.lookup(f"GREEK SMALL LETTER {stem.upper().replace('LAMBDA', 'LAMDA')}") if stem in _GREEK else stem
+    )
+    return _tag("msub", _tag("mi", letter), _tag("mn", index)) if index else _tag("mi", letter)
+
+
+def _operand(expr: Expr, least: int) -> Markup:
+    is_fraction = isinstance(expr, Apply) and expr.op == "/" and least < ATOMIC
+    return mathml(expr) if precedence(expr) >= least or is_fraction else _bracketed(mathml(expr))
+
+
+def mathml(expr: Expr | Distribution) -> Markup:
+    match expr:
+        case Distribution(family, args, lower, upper):
+            base = _tag("mrow", _tag("mi", family), _bracketed(*map(mathml, args)))
+            ends = (_tag("mn", far) if end is None else mathml(end) for end, far in ((lower, "−∞"), (upper, "∞")))
+            return (
+                _tag(
+                    "mrow", base, _tag("mtext", "\N{NO-BREAK SPACE}on\N{NO-BREAK SPACE}"), _bracketed(*ends, ends="[]")
+                )
+                if expr.truncated
+                else base
+            )
+        case Number():
+            return _tag("mn", text_of(expr).replace("-", "−"))
+        case Name(name):
+            return _name(name)
+        case Label(text):
+            return _tag("mtext", text)
+        case Apply("/", (top, bottom)):
+            return _tag("mfrac", mathml(top), mathml(bottom))
+        case Apply("**" | "square", (base, *power)):
+            return _tag("msup", _operand(base, ATOMIC), mathml(power[0] if power else Number(2.0)))
+        case Apply("index", (base, position)):
+            return _tag("msub", _operand(base, ATOMIC), mathml(position))
+        case Apply("sqrt", (inner,)):
+            return _tag("msqrt", mathml(inner))
+        case Apply("list" | "abs" as op, items):
+            return _bracketed(*map(mathml, items), ends="[]" if op == "list" else "||")
+        case Apply("neg" | "not" as op, (inner,)):
+            return _tag("mrow", _tag("mo", "−" if op == "neg" else "¬"), _operand(inner, PRECEDENCE["neg"]))
+        case Apply(op, (first, *rest)) if op in PRECEDENCE:
+            parts = [_operand(first, PRECEDENCE[op]), *(_operand(each, PRECEDENCE[op] + 1) for each in rest)]
+            return _tag("mrow", _tag("mo", _SIGNS.get(op, op)).join(parts))
+        case Apply(op, args):
+            return _tag("mrow", _tag("mi", "Φ" if op == "Phi" else op), _bracketed(*map(mathml, args)))
+
+
+def _line(*parts: Markup) -> Markup:
+    return Markup('<math displaystyle="true">{}</math>').format(Markup().join(parts))
+
+
+def _entries(model: Mapping[str, Any], section: str) -> Iterator[Markup]:
+    random = section in ("priors", "likelihoods")
+    for key, text in model.get(section, {}).items():
+        meaning = parse_distribution(text, _NOWHERE) if random else parse_expression(text, _NOWHERE)
+        yield _line(mathml(parse_expression(key, _NOWHERE)), _tag("mo", "∼" if random else "="), mathml(meaning))
+
+
+def model_lines(model: Mapping[str, Any]) -> dict[str, list[Markup]]:
+    """From a record's `model`, by section."""
+    sections = {
+        name: list(_entries(model, name))
+        for name in ("likelihoods", "deterministics", "priors", "constants", "prepared")
+    }
+    return {name: lines for name, lines in sections.items() if lines}
+
+
+def hypothesis_lines(model: Mapping[str, Any]) -> dict[str, list[Markup]]:
+    lines = {}
+    for name, stated in model["hypotheses"].items():
+        stated = {"constraint": stated} if isinstance(stated, str) else stated
+        lines[name] = [line for section in model_lines(stated).values() for line in section]
+        if stated["constraint"] != "unconstrained":
+            lines[name].append(_line(mathml(parse_constraint(stated["constraint"], _NOWHERE))))
+    return lines

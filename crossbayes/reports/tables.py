@@ -1,0 +1,225 @@
+"""A record as tables of text, for the terminal and the page alike."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from crossbayes.reports.wording import METHODS, bayes_factor_text, number, probability_text, real, with_error
+
+type Record = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Table:
+    """The first `labels` columns hold words, and the rest numbers."""
+
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    labels: int = 1
+    note: str = ""
+
+
+def _thinned[T](rows: list[T], most: int | None) -> list[T]:
+    return (
+        rows
+        if most is None or len(rows) <= most
+        else [rows[round(i * (len(rows) - 1) / (most - 1))] for i in range(most)]
+    )
+
+
+def _flagged(text: str, row: Record) -> str:
+    return text if row["reliable"] else f"{text} (!)"
+
+
+def focus(record: Record) -> str:
+    """The hypothesis whose posterior is shown first: the unconstrained one, or else the best supported."""
+    rows = record["hypotheses"]
+    return max(
+        rows,
+        key=lambda name: (
+            rows[name]["statement"].lower() == "unconstrained",
+            real(rows[name]["log_evidence"] or "-inf"),
+        ),
+    )
+
+
+def hypotheses_table(record: Record) -> Table:
+    reference = record["reference"]
+    rows = [
+        [
+            name,
+            "1" if name == reference else _flagged(bayes_factor_text(row["log_bf"], row["error"]), row),
+            probability_text(row["prior_probability"]),
+            probability_text(row["posterior_probability"], row["posterior_probability_error"]),
+            probability_text(row["probability_vs_reference"], row["probability_vs_reference_error"]),
+            probability_text(row["posterior_mass"], row["posterior_mass_error"]),
+        ]
+        for name, row in record["hypotheses"].items()
+    ]
+    header = ["", f"BF against {reference}", "P(H)", "P(H | data)", f"of H and {reference}", "region's mass"]
+    used = [i for i in range(len(header)) if any(row[i] != "–" for row in rows)]
+    return Table(
+        "Hypotheses", [header[i] for i in used], [[row[i] for i in used] for row in rows] if len(rows) > 1 else []
+    )
+
+
+def families_table(record: Record) -> Table:
+    rows = [
+        [name, ", ".join(row["members"]), _flagged(bayes_factor_text(row["log_bf"], row["error"]), row)]
+        for name, row in record["families"].items()
+    ]
+    return Table("Families", ["", "hypotheses", "inclusion BF"], rows, 2)
+
+
+def estimates_table(record: Record) -> Table:
+    alone = len(record["hypotheses"]) == 1
+    names = [name for name in record["hypotheses"] if alone or name != record["reference"]]
+    cells: dict[tuple[str, str], dict[str, str]] = {}
+    for row in (row for row in record["estimates"] if row["hypothesis"] in names):
+        text = (
+            with_error(row["log_evidence"], row["log_evidence_error"])
+            if alone
+            else bayes_factor_text(row["log_bf"], row["error"])
+        )
+        cells.setdefault((row["backend"], METHODS[row["method"]]), {})[row["hypothesis"]] = _flagged(text, row)
+    reasons = dict.fromkeys(
+        row["reason"] for row in record["estimates"] if not row["reliable"] and row["hypothesis"] in names
+    )
+    title = "Log evidence" if alone else f"Bayes factors against {record['reference']}"
+    note = f"(!) Unreliable: {'; '.join(reasons)}." if reasons else ""
+    if len(names) > 3:
+        rows = [[name, *key, own[name]] for name in names for key, own in cells.items() if name in own]
+        return Table(f"{title}, by backend and method", ["", "backend", "method", "value"], rows, 3, note)
+    rows = [[*key, *(own.get(name, "") for name in names)] for key, own in cells.items()]
+    return Table(f"{title}, by backend and method", ["backend", "method", *names], rows, 2, note)
+
+
+def posterior_table(record: Record, hypothesis: str, most: int | None = None) -> Table:
+    """From the first sampler; the cross-check has compared the others with it."""
+    own = [row for row in record["posterior"] if row["hypothesis"] == hypothesis]
+    sound = [row["backend"] for row in record["estimates"] if row["hypothesis"] == hypothesis and row["reliable"]]
+    backend = next((row["backend"] for row in own if row["backend"] in sound), own[0]["backend"] if own else "")
+    own, interval = [row for row in own if row["backend"] == backend], record["settings"]["interval"]
+    sampled = any(row["ess_bulk"] for row in own)
+    rows = [
+        [
+            row["name"],
+            *(number(row[key]) for key in ("mean", "sd")),
+            f"{number(row['lower'])} to {number(row['upper'])}",
+            number(row["mcse"], 1),
+        ]
+        + (["–", "–"] if row["r_hat"] is None else [f"{real(row['ess_bulk']):.0f}", f"{real(row['r_hat']):.3f}"])
+        * sampled
+        for row in own[:most]
+    ]
+    header = ["", "mean", "sd", f"{100 * interval['prob']:g}% {interval['kind'].upper()}", "error of mean"] + [
+        "ESS",
+        "R-hat",
+    ] * sampled
+    note = f"{len(own) - len(rows)} more rows are in the full result." if len(own) > len(rows) else ""
+    return Table(f"Posterior under {hypothesis} ({backend})", header, rows, 1, note)
+
+
+def finite_tables(record: Record, hypothesis: str, most: int | None = None) -> list[Table]:
+    tables = []
+    for name, row in {
+        row["name"]: row for row in reversed(record["finite"]) if row["hypothesis"] == hypothesis
+    }.items():
+        states = list(
+            zip(row["values"], row["prior"] or [None] * len(row["values"]), row["posterior"], row["error"], strict=True)
+        )
+        kept = set(sorted(range(len(states)), key=lambda i: -states[i][2])[:most])
+        rows = [
+            [number(value, 6), probability_text(prior), probability_text(p, error)]
+            for i, (value, prior, p, error) in enumerate(states)
+            if i in kept
+        ]
+        note = f"These are the {len(rows)} most probable of {len(states)} values." if len(rows) < len(states) else ""
+        tables.append(
+            Table(
+                f"Posterior of {name} under {hypothesis}: the mode is {number(row['mode'], 6)}",
+                [name, "prior", "posterior"],
+                rows,
+                0,
+                note,
+            )
+        )
+    return tables[::-1][:most]
+
+
+def data_table(record: Record) -> Table:
+    def shown(value: Any) -> str:
+        return (
+            ", ".join(map(number, value[:6])) + ", ..." * (len(value) > 6) if isinstance(value, list) else number(value)
+        )
+
+    rows = [
+        [
+            name,
+            str(row["n"]),
+            f"{len(row['labels'])} labels" if "labels" in row else shown(row["mean"]),
+            shown(row["sd"]),
+        ]
+        for name, row in record["data"]["variables"].items()
+    ]
+    notes = [
+        f"{table['table']}: {table['read']} rows read, {table['used']} used, {table['dropped']} dropped"
+        + (f", {table['not_selected']} not selected." if table["not_selected"] else ".")
+        for table in record["data"]["tables"]
+    ]
+    shown_values = {**{k: v for k, v in record["constants"].items() if not isinstance(v, list)}, **record["prepared"]}
+    notes += [", ".join(f"{name} = {number(value)}" for name, value in shown_values.items())] * bool(shown_values)
+    return Table("Data", ["", "n", "mean", "sd"], rows, 1, "\n".join(notes))
+
+
+def curve_table(record: Record, analysis: str, most: int | None = None) -> Table:
+    """Sensitivity or sequential: a row for each point."""
+    points = record.get(analysis) or []
+    names = [name for name in record["hypotheses"] if name != record["reference"]]
+    keys = list(points[0]["at"]) if points else []
+    rows = [
+        [number(point["at"][key]) for key in keys]
+        + [
+            _flagged(bayes_factor_text(own["log_bf"], own["error"]), own)
+            for own in (point["hypotheses"][name] for name in names)
+        ]
+        for point in _thinned(points, most)
+    ]
+    note = f"{len(rows)} of {len(points)} points are shown." if len(rows) < len(points) else ""
+    title = "Prior sensitivity" if analysis == "sensitivity" else "As the rows accrue"
+    return Table(f"{title}: Bayes factors against {record['reference']}", [*keys, *names], rows, 0, note)
+
+
+def predictive_table(record: Record, hypothesis: str | None = None) -> Table:
+    own = [row for row in record.get("predictive") or [] if hypothesis in (None, row["hypothesis"])]
+    header = [
+        "",
+        "variable",
+        "from the",
+        "new observation",
+        "P(mean ≥ seen)",
+        "P(sd ≥ seen)",
+        "P(min ≥ seen)",
+        "P(max ≥ seen)",
+    ]
+    rows = [
+        [
+            row["hypothesis"],
+            row["name"],
+            row["given"],
+            f"{number(row['new']['median'])} ({number(row['new']['lower'])} to {number(row['new']['upper'])})",
+        ]
+        + [
+            with_error(row["checks"][key]["p"], row["checks"][key]["error"], 2) if key in row["checks"] else "–"
+            for key in ("mean", "sd", "min", "max")
+        ]
+        for row in own
+    ]
+    return Table(
+        "Predictive checks",
+        header,
+        rows,
+        3,
+        "A probability near 0 or 1 means that the model seldom predicts data like these.",
+    )

@@ -1,0 +1,93 @@
+"""Bayes factors at many points, each by the cheapest reliable method."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from crossbayes.errors import BackendError, StudyError
+from crossbayes.evidence.estimate import Estimate
+from crossbayes.models.check import check_model
+from crossbayes.models.spec import Hypothesis
+from crossbayes.runners.agreement.density import check_density, points_to_test
+from crossbayes.runners.fits import Fit
+from crossbayes.runners.plan import Form, Plan
+from crossbayes.runners.sampled import Sampler, by_sampler
+from crossbayes.runners.study.load import Study, with_constants
+from crossbayes.runners.unsampled import by_reference
+
+_QUICKEST_FIRST = ("stan", "numpyro")
+_FULL_SURVEY_EVERY = 10  # points; in between, the search starts from the last point's mode
+
+type Point = tuple[dict[str, float], Study]
+
+
+def quickest(samplers: Mapping[str, Sampler]) -> Sampler | None:
+    return next((samplers[name] for name in (*_QUICKEST_FIRST, *samplers) if name in samplers), None)
+
+
+def sensitivity_points(study: Study) -> Iterator[Point]:
+    grid = study.analyses.sensitivity
+    for values in product(*grid.values()):
+        at = dict(zip(grid, values, strict=True))
+        written = with_constants(study.source.written, at)
+        try:
+            checked = check_model(written, study.data.values)
+        except StudyError as error:
+            where = ", ".join(f"{name} = {value:g}" for name, value in at.items())
+            raise StudyError(f"In the sensitivity analysis at {where}: {error.cause}", error.cure, error.at) from None
+        yield at, replace(study, source=replace(study.source, written=written), checked=checked)
+
+
+def curve(
+    points: Iterable[Point], sampler: Sampler | None, form: Form, notify: Callable[[str], None]
+) -> Iterator[dict[str, Any]]:
+    earlier: Plan | None = None
+    for number, (at, study) in enumerate(points):
+        notify(", ".join(f"{name} = {value:g}" for name, value in at.items()))
+        plan = Plan(study, form)
+        plan.evidence_only = True
+        plan.similar = earlier.surveys if earlier and number % _FULL_SURVEY_EVERY else {}
+        found = {hypothesis.name: cheapest_evidence(plan, hypothesis, sampler) for hypothesis in plan.listed}
+        reference, rows = next(iter(found.values()))[0], {}
+        for name, (evidence, backend, method) in found.items():
+            log_bf = evidence - reference if rows else Estimate(0.0, 0.0, evidence.reason)
+            rows[name] = {"log_bf": log_bf.value, "error": log_bf.error, "backend": backend, "method": method}
+            rows[name] |= {"reliable": log_bf.reliable} | ({} if log_bf.reliable else {"reason": log_bf.reason})
+        yield {"at": at, "hypotheses": rows}
+        earlier = plan
+
+
+def cheapest_evidence(
+    plan: Plan, hypothesis: Hypothesis, sampler: Sampler | None
+) -> tuple[Estimate, str | None, str | None]:
+    """The log evidence, and the backend and method that gave it."""
+    fit = by_reference(plan, hypothesis, alone=sampler is None)
+    if sampler and not (fit and fit.integral.reliable):
+        try:
+            fit = by_sampler(plan, hypothesis, sampler)
+        except BackendError as error:
+            return Estimate(np.nan, np.inf, f"{sampler.name} could not run: {error.cause}"), None, None
+    if fit is None:
+        return Estimate(np.nan, np.inf, "it is beyond quadrature, and no sampler is available"), None, None
+    return (fit.integral - plan.log_mass[hypothesis.name]).flagged(_density_fault(plan, fit)), fit.backend, fit.method
+
+
+def _density_fault(plan: Plan, fit: Fit) -> str | None:
+    """The program that was integrated, collapsed or padded as it may be, against the model as written."""
+    rng = np.random.default_rng(0)
+    for index, part in enumerate(fit.cells):
+        if part.cell.states is not None:
+            points = part.cell.states[:64]
+        elif len((found := plan.survey(fit.hypothesis, index, part.form)).scattered):
+            points = points_to_test(found.near_posterior(4, rng), rng, 4)
+        else:
+            continue
+        if not all(
+            check.passed
+            for check in check_density(fit.backend, part.model, part.cell, fit.hypothesis, plan.values, points)
+        ):
+            return f"the density of {fit.backend} differs from the model as written"
+    return None

@@ -1,0 +1,140 @@
+"""Prior and posterior predictive draws and checks (Gelman, Meng and Stern 1996)."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from crossbayes.backends.reference.outcomes import draw_outcomes
+from crossbayes.backends.reference.prior import draw_as_written
+from crossbayes.backends.reference.written import satisfies, with_deterministics
+from crossbayes.models.evaluate import Batch
+from crossbayes.models.spec import Array, Hypothesis, Model
+from crossbayes.runners.draws import equal_draws
+from crossbayes.runners.fits import Fit
+from crossbayes.runners.plan import Plan
+from crossbayes.runners.seeds import generator_for
+
+_NUMBERS_AT_ONCE, _MOST_NUMBERS, _MOST_KEPT = 2**20, 2**25, 2**21
+_MOST_TRIES = 200  # batches of prior draws, to fill a region by rejection
+_STATISTICS = {"mean": np.mean, "sd": np.std, "min": np.min, "max": np.max}
+_SHARES = np.linspace(0, 1, 41)
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """`outcomes` are by ArviZ's name for their group; of very long variables, only the first draws are kept."""
+
+    rows: list[dict[str, Any]]
+    outcomes: dict[str, Batch]
+    notes: list[str]
+
+
+def prior_draws(hypothesis: Hypothesis, values: dict[str, Array], count: int, rng: np.random.Generator) -> Batch | None:
+    """From a proper prior, inside the region; None if that is too small to hit."""
+    model = hypothesis.model
+    needed = model.ancestors(expr for parameter in model.parameters.values() for expr in parameter.expressions)
+    prior = Model(
+        {name: entry for name, entry in model.definitions.items() if name in needed or name in model.parameters}, {}
+    )
+    size, kept, found = sum(p.shape.size for p in model.parameters.values()), [], 0
+    for _ in range(_MOST_TRIES):
+        drawn = draw_as_written(
+            Hypothesis("", "", hypothesis.at, prior, hypothesis.pins), values, rng.uniform(size=(size, count))
+        )
+        parameters = {name: drawn[name] for name in model.parameters}
+        inside = np.broadcast_to(satisfies(hypothesis, values, parameters), count)
+        kept.append({name: value[..., inside] for name, value in parameters.items()})
+        if (found := found + inside.sum()) >= count:
+            return {name: np.concatenate([part[name] for part in kept], axis=-1)[..., :count] for name in parameters}
+    return None
+
+
+def predict(plan: Plan, fit: Fit) -> Predictions:
+    assert plan.study.analyses.predictive is not None
+    hypothesis, values = fit.hypothesis, plan.values
+    rng = generator_for(plan.study.sampling.seed, "predictive", hypothesis.name)
+    size = sum(values[name].size for name in hypothesis.model.likelihoods)
+    count = int(np.clip(_MOST_NUMBERS // size, 100, plan.study.analyses.predictive.draws))
+    sample = equal_draws(fit, rng)
+    chosen = np.resize(rng.permutation(len(sample.weights)), count)
+    given: dict[str, Batch | None] = {
+        "posterior": {name: value[..., chosen] for name, value in sample.parameters.items()}
+    }
+    proper = not any(parameter.family.improper for parameter in hypothesis.model.parameters.values())
+    given["prior"] = prior_draws(hypothesis, values, count, rng) if proper else None
+    why = f"{hypothesis.name}'s region is too small to draw from" if proper else "a prior is improper"
+    found = Predictions(
+        [], {}, [] if given["prior"] is not None else [f"There is no prior predictive check where {why}."]
+    )
+    for source, parameters in given.items():
+        for name in hypothesis.model.likelihoods if parameters is not None else ():
+            # Posterior draws are correlated, and may repeat if more are asked for than there are.
+            effective = count if source == "prior" else min(count, len(sample.weights) / 4)
+            row, kept = _summary(
+                _outcomes(hypothesis, values, name, parameters or {}, count, rng), values[name], plan, effective, rng
+            )
+            found.rows.append({"hypothesis": hypothesis.name, "name": name, "given": source, "draws": count, **row})
+            found.outcomes.setdefault(f"{source}_predictive", {})[name] = kept
+    for outcomes in found.outcomes.values():
+        fewest = min(value.shape[-1] for value in outcomes.values())
+        outcomes |= {name: value[..., :fewest] for name, value in outcomes.items()}
+    return found
+
+
+def _outcomes(
+    hypothesis: Hypothesis, values: dict[str, Array], name: str, parameters: Batch, count: int, rng: np.random.Generator
+) -> Iterator[Array]:
+    width = max(_NUMBERS_AT_ONCE // values[name].size, 1)
+    for start in range(0, count, width):
+        batch = with_deterministics(
+            hypothesis.model, values, {key: x[..., start : start + width] for key, x in parameters.items()}
+        )
+        yield draw_outcomes(
+            hypothesis.model.likelihoods[name], batch, values[name].shape, min(width, count - start), rng
+        )
+
+
+def _summary(
+    chunks: Iterator[Array], observed: Array, plan: Plan, effective: float, rng: np.random.Generator
+) -> tuple[dict[str, Any], Array]:
+    """A new observation is that of a row picked at random. Ties with the observed statistic count half."""
+    statistics = _STATISTICS if observed.size > 1 else {"mean": np.mean}
+    kept, by_draw, fresh = list[Array](), [], []
+    with np.errstate(all="ignore"):
+        for chunk in chunks:
+            flat = chunk.reshape(-1, chunk.shape[-1])
+            kept += [chunk] * (sum(part.size for part in kept) < _MOST_KEPT)
+            by_draw.append(
+                np.vstack(
+                    [
+                        *(f(flat, axis=0) for f in statistics.values()),
+                        np.quantile(flat, _SHARES, axis=0, method="nearest"),
+                    ]
+                )
+            )
+            fresh.append(flat[rng.integers(len(flat), size=flat.shape[1]), np.arange(flat.shape[1])])
+        replicated, new, checks = np.hstack(by_draw), np.concatenate(fresh), {}
+        for (name, statistic), own in zip(statistics.items(), replicated, strict=False):
+            seen = statistic(observed)
+            p = float(np.mean(np.where(np.isclose(own, seen, rtol=1e-12, atol=0), 0.5, own > seen)))
+            checks[name] = {"observed": seen, "p": p, "error": math.sqrt((p * (1 - p) + 1 / effective) / effective)}
+        tail = (1 - plan.study.interval.prob) / 2
+        ends = {}
+        for key, share in (("lower", tail), ("median", 0.5), ("upper", 1 - tail)):
+            step = math.sqrt(share * (1 - share) / effective)  # the quantile's error, read off its neighbours
+            below, ends[key], above = np.nanquantile(
+                new, np.clip([share - step, share, share + step], 0, 1), method="nearest"
+            )
+            ends[f"{key}_error"] = (above - below) / 2
+        band = np.nanquantile(replicated[len(statistics) :], [tail, 0.5, 1 - tail], axis=1, method="nearest")
+    quantiles = {
+        "shares": _SHARES,
+        "observed": np.quantile(observed, _SHARES, method="nearest"),
+        "lower": band[0],
+        "median": band[1],
+        "upper": band[2],
+    }
+    return {"new": ends, "checks": checks, "quantiles": quantiles}, np.concatenate(kept, axis=-1)

@@ -1,0 +1,40 @@
+"""Examines the installation."""
+
+import sys
+from importlib.metadata import PackageNotFoundError, version
+from typing import Any
+
+from crossbayes.backends.cache import cache_root
+from crossbayes.backends.registry import DEFAULT, REFERENCE, backend_named, samplers
+from crossbayes.errors import BackendError
+from crossbayes.runners.workers import cores, workers_for
+
+
+def versions(packages: tuple[str, ...]) -> dict[str, str | None]:
+    def installed(package: str) -> str | None:
+        try:
+            return version(package)
+        except PackageNotFoundError:
+            return None
+
+    return {package: installed(package) for package in packages}
+
+
+def examine() -> dict[str, Any]:
+    backends = {}
+    with workers_for(list(samplers())) as workers:
+        for name, worker in workers.items():
+            try:
+                usable, state = True, worker.ready()
+            except BackendError as error:
+                usable, state = False, str(error)
+            backends[name] = {"usable": usable, "state": state, "versions": versions(backend_named(name).packages)}
+    backends[REFERENCE] = {"usable": True, "state": "needs no compiler", "versions": versions(("numpy", "scipy"))}
+    return {
+        "exit_code": 0 if all(backends[name]["usable"] for name in DEFAULT) else 3,
+        "crossbayes": version("crossbayes"),
+        "python": sys.version.split()[0],
+        "cores": cores(),
+        "cache": str(cache_root()),
+        "backends": dict(sorted(backends.items(), key=lambda item: item[0] not in DEFAULT)),
+    }

@@ -1,0 +1,121 @@
+"""A whole run: the main job, then the analyses, gathered into what can be shown and stored."""
+
+import platform
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from crossbayes.backends.registry import REFERENCE, backend_named
+from crossbayes.errors import StudyError
+from crossbayes.models.evaluate import Batch
+from crossbayes.runners.analyses.curves import curve, quickest, sensitivity_points
+from crossbayes.runners.analyses.predictive import predict
+from crossbayes.runners.analyses.sequential import arrivals, growing, sequential_points
+from crossbayes.runners.doctor import versions
+from crossbayes.runners.draws import data_tree
+from crossbayes.runners.job import Findings, Job, Options
+from crossbayes.runners.jsonable import strict
+from crossbayes.runners.launch import Progress
+from crossbayes.runners.plan import Form, Plan
+from crossbayes.runners.priors import prior_curves
+from crossbayes.runners.record import record_of
+from crossbayes.runners.resolved import model_record, resolved_files
+from crossbayes.runners.sampled import Sampler
+from crossbayes.runners.seeds import generator_for
+from crossbayes.runners.showing import sources_by_hypothesis
+from crossbayes.runners.store import Outcome
+from crossbayes.runners.study.load import Study
+
+
+def run_study(
+    study: Study, samplers: Mapping[str, Sampler], stop: Callable[[], None], progress: Progress, kernel_density: bool
+) -> Outcome:
+    swept = (
+        list(sensitivity_points(study)) if study.analyses.sensitivity else []
+    )  # a bad point is refused before any work
+    if study.analyses.sequential:
+        arrivals(study)
+    findings = Job(Plan(study), samplers, Options(kernel_density=kernel_density), stop).run()
+    record = record_of(findings)
+    blamed = {name for check in findings.checks for name in check.blamed}
+    sampler = quickest(
+        {name: each for name, each in samplers.items() if name not in findings.failures and name not in blamed}
+    )
+    with threadpool_limits(1):
+        if swept:
+            record["sensitivity"] = list(curve(swept, sampler, Form(), partial(progress, "sensitivity")))
+        if study.analyses.sequential:
+            _add_sequential(record, study, sampler, partial(progress, "sequential"))
+        outcomes = _add_predictive(record, findings) if study.analyses.predictive else {}
+    _flag_curves(record)
+    packages = ("crossbayes", "numpy", "scipy", *(p for name in samplers for p in backend_named(name).packages))
+    record |= {"model": model_record(study), "versions": {"python": platform.python_version(), **versions(packages)}}
+    record = strict(record)
+    seed, values = study.sampling.seed, study.checked.values
+    draws = {
+        task: partial(
+            lambda fit, own: data_tree(fit, values, generator_for(seed, "draws"), own), fit, outcomes.get(task, {})
+        )
+        for task, fit in findings.fits.items()
+        if fit.parts and fit.hypothesis in findings.plan.listed and fit.hypothesis.model.parameters
+    }
+    return Outcome(
+        record,
+        draws,
+        _programs(findings),
+        partial(resolved_files, study),
+        lambda: strict(list(prior_curves(study, record))),
+    )
+
+
+def _add_sequential(
+    record: dict[str, Any], study: Study, sampler: Sampler | None, notify: Callable[[str], None]
+) -> None:
+    skipped: list[str] = []
+    form, padding = growing(study, sampler)
+    record["sequential"] = list(curve(sequential_points(study, skipped), padding, form, notify))
+    if len(record["sequential"]) < 2 and skipped:
+        raise StudyError(
+            f"The study has no answer for any shorter prefix of its rows, as {skipped[-1]}",
+            "Leave the sequential analysis out.",
+        )
+    if skipped:
+        record["warnings"].append(
+            f"The sequential analysis leaves out {len(skipped)} prefixes that have no answer, the last {skipped[-1]}"
+        )
+
+
+def _add_predictive(record: dict[str, Any], findings: Findings) -> dict[tuple[str, str], dict[str, Batch]]:
+    """From the posterior of the backend that gave each headline."""
+    record["predictive"], outcomes = [], {}
+    for name, row in record["hypotheses"].items():
+        if row["reliable"] and (fit := findings.fits[row["backend"], name]).parts:
+            predictions = predict(findings.plan, fit)
+            record["predictive"] += predictions.rows
+            record["warnings"] += [note for note in predictions.notes if note not in record["warnings"]]
+            outcomes |= dict.fromkeys((task for task in findings.fits if task[1] == name), predictions.outcomes)
+    return outcomes
+
+
+def _flag_curves(record: dict[str, Any]) -> None:
+    for analysis in ("sensitivity", "sequential"):
+        rows = [row for point in record.get(analysis, ()) for row in point["hypotheses"].values()]
+        if reasons := [row["reason"] for row in rows if not row["reliable"]]:
+            record["warnings"].append(
+                f"{len(reasons)} values of the {analysis} analysis are unreliable, the first because {reasons[0]}."
+            )
+            record["exit_code"] = record["exit_code"] or 1
+
+
+def _programs(findings: Findings) -> dict[str, str]:
+    programs = {}
+    for backend in dict.fromkeys(name for name, _ in findings.fits if name != REFERENCE):
+        cells = {
+            name: [part.cell for part in fit.cells] for (own, name), fit in findings.fits.items() if own == backend
+        }
+        stem = "".join(c if c.isalnum() else "_" for c in backend) + "_model"
+        for number, source in enumerate(sources_by_hypothesis(backend, cells), 1):
+            programs[f"{stem}{f'_{number}' * (number > 1)}{backend_named(backend).suffix}"] = source
+    return programs
