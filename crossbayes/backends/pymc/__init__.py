@@ -1,5 +1,6 @@
 """PyMC, with its own NUTS."""
 
+import os
 from collections.abc import Mapping
 from importlib.util import find_spec
 
@@ -16,7 +17,8 @@ class PyMC:
 
     def environment(self) -> Mapping[str, str]:
         folder = cache_root() / "pytensor"
-        flags = f"floatX=float64,linker=numba,cxx=,base_compiledir='{folder}'"
+        # The last setting of a flag wins, so a user may choose another linker but not another precision.
+        flags = f"linker=numba,cxx=,base_compiledir='{folder}',{os.environ.get('PYTENSOR_FLAGS', '')},floatX=float64"
         return {"PYTENSOR_FLAGS": flags, "NUMBA_CACHE_DIR": str(folder / "numba-library")}
 
     def source(self, program: Program) -> str:
@@ -26,9 +28,9 @@ class PyMC:
         return cell.inputs
 
     def load(self, notify: Notify) -> str:
-        from crossbayes.backends.pymc import model  # noqa: F401  (loading PyMC is the point)
+        from crossbayes.backends.pymc.model import LINKER
 
-        return "compiles with Numba"
+        return f"PyTensor's linker is {LINKER}"
 
     def bind(self, cell: Cell, notify: Notify) -> Model:
         from crossbayes.backends.pymc.model import PyMCModel

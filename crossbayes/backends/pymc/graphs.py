@@ -37,7 +37,7 @@ def compile_function(source: str, cell: Cell, batched: bool) -> Any:
         else:
             log_density = pm.pytensorf.rewrite_pregrad(outputs[0])
             outputs = [log_density, pt.grad(log_density, point, disconnected_inputs="ignore")]
-        function = pm.compile([point, starts, *inputs.values()], outputs, mode="NUMBA", on_unused_input="ignore")
+        function = pm.compile([point, starts, *inputs.values()], outputs, on_unused_input="ignore")
     return function, list(terms)
 
 

@@ -14,6 +14,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 import pymc as pm
+import pytensor
 from pymc.blocking import DictToArrayBijection
 from pymc.step_methods.hmc import quadpotential
 
@@ -26,6 +27,7 @@ from crossbayes.models.program import Cell
 from crossbayes.models.spec import Array
 
 sys.setrecursionlimit(50_000)  # pickling follows a graph to its full depth
+LINKER = pytensor.config.linker
 _loaded: dict[tuple[str, bool], tuple[Any, list[str]]] = {}
 
 
@@ -47,15 +49,14 @@ class PyMCModel:
         if key not in _loaded:
             tools = [version(package) for package in ("pymc", "pytensor", "numba")]
             recipe = Path(graphs.__file__).read_text(encoding="utf-8")
-            folder = cached("pymc", (key, self.cell.program.inputs, tools, recipe, sys.version), build)
+            folder = cached("pymc", (key, self.cell.program.inputs, tools, recipe, LINKER, sys.version), build)
         if key not in _loaded:
             _loaded[key] = pickle.loads((folder / "function").read_bytes())
         return _loaded[key]
 
     @cached_property
     def with_gradient(self) -> Callable[[Array], tuple[Any, Array]]:
-        """Calls Numba's function directly: PyTensor's wrapper would cost more than a small density."""
-        function, arguments = self._compiled(batched=False)[0].vm.jit_fn, self.arguments
+        function, arguments = _bare(self._compiled(batched=False)[0]), self.arguments
         return lambda point: function(point, *arguments)
 
     def _outputs(self, points: Array, keep: slice) -> list[Array]:
@@ -63,7 +64,7 @@ class PyMCModel:
         ranks = ([0] * (1 + len(names)) + [self.cell.program.ranks[name] for name in self.cell.layout])[keep]
         parts = []
         for batch in batches(np.ascontiguousarray(points), batch_size(self.cell)):
-            outputs = zip(function.vm.jit_fn(batch, *self.arguments)[keep], ranks, strict=True)
+            outputs = zip(_bare(function)(batch, *self.arguments)[keep], ranks, strict=True)
             # An output that does not depend on the point has no axis for the batch.
             parts.append([np.broadcast_to(x, (len(batch), *np.shape(x)[np.ndim(x) - rank :])) for x, rank in outputs])
         return [np.concatenate(each) for each in zip(*parts, strict=True)]
@@ -126,6 +127,11 @@ class PyMCModel:
             if iteration >= 0:
                 kept.append((position.data, stats["diverging"], stats["tree_size"], float(stats["energy"])))
         return tuple(zip(*kept, strict=True))
+
+
+def _bare(function: Any) -> Any:
+    """Numba's own function: PyTensor's wrapper would cost more than a small density."""
+    return function.vm.jit_fn if LINKER == "numba" else function
 
 
 def _potential(start: Start, rng: np.random.Generator) -> Any:

@@ -1,0 +1,148 @@
+"""A Hypothesis strategy for well-formed studies that reach every family, function and form of hypothesis."""
+
+from hypothesis import strategies as st
+
+from crossbayes.models.catalogue import FAMILIES, UNTRUNCATABLE
+
+ROWS, K = 6, 3
+NAMES = ["a", "b", "lambda", "data", "lower", "σ", "効果", "target", "T", "pm", "mean", "x_lpdf", "exp", "NULL", "theta"]
+DOMAINS = {"real": "real", "positive": "positive", "nonnegative": "positive", "unit": "probability", "interval": "real"}
+UNIVARIATE = [name for name, f in FAMILIES.items() if not (f.multivariate or f.discrete or f.improper)]
+OBSERVABLE = [name for name, f in FAMILIES.items() if not f.improper and name != "Discrete"]
+
+
+class Builder:
+    def __init__(self, random):
+        self.random, self.names = random, random.sample(NAMES, len(NAMES))
+        self.scalars, self.vectors, self.by_row, self.elements, self.simplexes = [], [], [], [], []
+        self.model = {"constants": {"c": 0.8}, "priors": {}, "deterministics": {}, "likelihoods": {}}
+        self.data = {
+            "x": self.numbers(ROWS, -1, 1),
+            "X": [self.numbers(K, -1, 1) for _ in range(ROWS)],
+            "g": ["low", "mid", "high"] * 2,
+            "w": self.numbers(K, 0.5, 2),
+        }
+
+    def numbers(self, count, low, high):
+        return [round(self.random.uniform(low, high), 2) for _ in range(count)]
+
+    def number(self, domain):
+        return str(self.numbers(1, *{"real": (-1, 1), "positive": (0.6, 3), "probability": (0.2, 0.8)}[domain])[0])
+
+    def real(self, rows, depth):
+        pick = self.random.choice
+        if depth == 0:
+            return pick([name for name, _ in self.scalars] + (["x", *self.by_row * 2] if rows else []) or ["c"])
+        a, b = self.real(rows, depth - 1), self.real(rows, self.random.randrange(depth))
+        forms = [f"({a} + {b})", f"({a} - {b})", f"({a} * {b} / 2)", f"({a} / (1 + square({b})))", f"-{a}"]
+        forms += [f"log1p(abs({a}))", f"logit(0.1 + 0.8 * Phi({a}))", f"log(1 + ({a})**2)", f"(c * {a})"]
+        for vector in self.vectors:
+            forms += [f"({a} + {pick(['sum', 'mean', 'sd', 'std'])}({vector}))", f"({a} + {vector} @ w)"]
+            forms += [f"({a} - mean(concat({vector}, 1, w)))"]
+        return pick(forms)
+
+    def value(self, domain, rows=False, random=True):
+        if not random or not (self.scalars or self.vectors or self.by_row):
+            return self.number(domain)
+        fitting = [name for name, own in self.scalars if own == domain]
+        if fitting and self.random.random() < 0.5:
+            return self.random.choice(fitting)
+        inner = self.real(rows, self.random.randrange(3))
+        forms = {"real": ["{}"], "positive": ["(0.3 + expit({}))", "sqrt(1 + square({}))", "exp(Phi({}))"]}
+        return self.random.choice(forms.get(domain, ["expit({})", "Phi({})", "(0.1 + 0.8 * expit({}))"])).format(inner)
+
+    def arguments(self, family, rows=False):
+        if family == "Uniform":
+            return f"-1.5 - {self.value('positive', rows)}, 1.5 + {self.value('positive', rows)}"
+        domains = [domain.replace("nonnegative", "positive") for domain in FAMILIES[family].arguments.values()]
+        return ", ".join("9" if d == "count" else self.value(d, rows, self.random.random() < 0.7) for d in domains)
+
+    def univariate(self, family, rows=False):
+        text, support = f"{family}({self.arguments(family, rows)})", FAMILIES[family].support
+        if family in UNTRUNCATABLE or self.random.random() > 0.25:
+            return text
+        ends = {"unit": (0.05, 0.95), "count": (1, 7), "real": (-1.2, 3), "interval": (-1.2, 1.4)}.get(support, (0.1, 3))
+        bounds = [f"lower={ends[0]}", f"upper={ends[1]}", f"lower={ends[0]}, upper={ends[1]}"]
+        if support == "real":
+            bounds.append(f"lower=-1 - {self.value('positive')}")
+        return f"Truncated({text}, {self.random.choice(bounds)})"
+
+    def covariance(self):
+        scale, rho = self.value("positive"), f"({self.value('probability')} / 2)"
+        return f"{scale} * [[1, {rho}, 0], [{rho}, 2, 0.3], [0, 0.3, 1]]"
+
+    def add_parameter(self):
+        name, family, priors = self.names.pop(), self.random.choice(UNIVARIATE), self.model["priors"]
+        kind = self.random.choice(["scalar"] * 5 + ["vector", "labelled", "Dirichlet", "MultivariateNormal", "finite"])
+        domain = DOMAINS[FAMILIES[family].support]
+        if kind == "scalar":
+            priors[name] = self.univariate(family)
+            self.scalars.append((name, domain))
+            self.elements.append((name, "real" if "Trunc" in priors[name] else domain))
+        elif kind == "finite":
+            forms = ["Discrete([0.25, 0.5, 2], w)", f"Bernoulli({self.value('probability')})", "Binomial(2, 0.3)"]
+            priors[name] = self.random.choice([*forms, "Categorical(w / sum(w))", "BetaBinomial(2, 1.5, 2)"])
+            self.scalars.append((name, "real"))
+        elif kind == "labelled":
+            priors[f"{name}[g]"] = self.univariate(family)
+            self.by_row.append(f"{name}[g]")
+            self.elements += [(f'{name}["{label}"]', domain) for label in ("low", "mid", "high")]
+        else:
+            joint = {"Dirichlet": f"Dirichlet(w * {self.value('positive')})"}
+            joint["MultivariateNormal"] = f"MultivariateNormal({self.value('real')} * w, {self.covariance()})"
+            priors[f"{name}[{K}]"] = joint.get(kind) or self.univariate(family)
+            self.vectors.append(name)
+            self.by_row.append(f"(X @ {name})")
+            self.simplexes += [name] * (kind == "Dirichlet")
+            domain = {"Dirichlet": "probability", "MultivariateNormal": "real"}.get(kind, domain)
+            self.elements += [(f"{name}[{i}]", domain) for i in range(K)]
+
+    def likelihood(self, family):
+        inner = self.value("real")
+        softmax = f"exp(w * Phi({inner})) / sum(exp(w * Phi({inner})))"
+        chances = self.random.choice([*self.simplexes, softmax])
+        special = {
+            "Categorical": f"Categorical({chances})",
+            "Multinomial": f"Multinomial(9, {chances})",
+            "Dirichlet": f"Dirichlet(w * {self.value('positive')})",
+            "MultivariateNormal": f"MultivariateNormal({self.value('real')} * w, {self.covariance()})",
+        }
+        return special.get(family) or self.univariate(family, rows=True)
+
+    def observations(self, family):
+        one = {"Multinomial": [2, 3, 4], "Dirichlet": [0.2, 0.3, 0.5], "MultivariateNormal": self.numbers(K, -1, 1)}
+        if family in one:
+            return self.random.choice([one[family], [one[family], one[family][::-1]]])
+        if FAMILIES[family].discrete:
+            least, most = {"Bernoulli": (0, 1), "Categorical": (0, K - 1)}.get(family, (1, 7))
+            return [self.random.randint(least, most) for _ in range(ROWS)]
+        return self.numbers(ROWS, 0.15, 0.9)
+
+    def constraint(self):
+        (a, domain), (b, _), (c, _) = (self.random.choice(self.elements) for _ in range(3))
+        at = 0.4 if domain != "positive" else self.random.choice([0.4, 1.5])
+        forms = [f"{a} == {at}", f"{a} == {at}", f"{a} > {at}", f"0.2 < {a} < 0.7", f"not 0.2 < {a} < 0.7"]
+        if a != b:
+            forms += [f"{a} < {b}", f"{a} - 2 * {b} > -0.5", f"{a} > 0.4 or {b} < 0.3", f"{a} == {at} and {b} > 0.2"]
+            forms += [f"{a} * {b} > 0.05", f"abs({a} - {b}) < 0.5"] + [f"{a} < {b} < {c}"] * 2 * (c not in (a, b))
+        return self.random.choice(forms)
+
+    def study(self):
+        for _ in range(self.random.randint(1, 3)):
+            self.add_parameter()
+        if self.random.random() < 0.4:
+            name = self.names.pop()
+            self.model["deterministics"][name] = self.real(False, 2)
+            self.scalars.append((name, "real"))
+        family = self.random.choice(OBSERVABLE)
+        self.model["likelihoods"]["y"], self.data["y"] = self.likelihood(family), self.observations(family)
+        self.model["hypotheses"] = {"H1": "unconstrained"}
+        if self.elements:
+            self.model["hypotheses"]["Hc"] = self.constraint()
+        if not self.elements or self.random.random() < 0.05:
+            self.model["hypotheses"]["Hr"] = {"likelihoods": {"y": self.likelihood(family)}}
+        return {"model": self.model, "data": self.data}
+
+
+def studies():
+    return st.randoms(use_true_random=True).map(lambda random: Builder(random).study())
