@@ -1,6 +1,6 @@
 """Compares the backends' densities on many random models: the long mode of tests/agreement/test_random_models.py.
 
-    python -m benchmarks.random_models 500 --backends pymc,numpyro,reference
+python -m benchmarks.random_models 500 --backends pymc,numpyro,reference
 """
 
 import argparse

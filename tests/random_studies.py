@@ -5,7 +5,23 @@ from hypothesis import strategies as st
 from crossbayes.models.catalogue import FAMILIES, UNTRUNCATABLE
 
 ROWS, K = 6, 3
-NAMES = ["a", "b", "lambda", "data", "lower", "σ", "効果", "target", "T", "pm", "mean", "x_lpdf", "exp", "NULL", "theta"]
+NAMES = [
+    "a",
+    "b",
+    "lambda",
+    "data",
+    "lower",
+    "σ",
+    "効果",
+    "target",
+    "T",
+    "pm",
+    "mean",
+    "x_lpdf",
+    "exp",
+    "NULL",
+    "theta",
+]
 DOMAINS = {"real": "real", "positive": "positive", "nonnegative": "positive", "unit": "probability", "interval": "real"}
 UNIVARIATE = [name for name, f in FAMILIES.items() if not (f.multivariate or f.discrete or f.improper)]
 OBSERVABLE = [name for name, f in FAMILIES.items() if not f.improper and name != "Discrete"]
@@ -61,7 +77,9 @@ class Builder:
         text, support = f"{family}({self.arguments(family, rows)})", FAMILIES[family].support
         if family in UNTRUNCATABLE or self.random.random() > 0.25:
             return text
-        ends = {"unit": (0.05, 0.95), "count": (1, 7), "real": (-1.2, 3), "interval": (-1.2, 1.4)}.get(support, (0.1, 3))
+        ends = {"unit": (0.05, 0.95), "count": (1, 7), "real": (-1.2, 3), "interval": (-1.2, 1.4)}.get(
+            support, (0.1, 3)
+        )
         bounds = [f"lower={ends[0]}", f"upper={ends[1]}", f"lower={ends[0]}, upper={ends[1]}"]
         if support == "real":
             bounds.append(f"lower=-1 - {self.value('positive')}")

@@ -15,6 +15,7 @@ from crossbayes.evidence.estimate import Array
 from crossbayes.evidence.marginals import SinhArcsinh, fit_sinh_arcsinh
 
 _MOST_SCALES = 6
+_MOST_STRETCHED, _MOST_STRETCHING_FEATURES, _WEAKEST_STRETCH = 150, 9, 0.02
 _MOST_WARPED = 10  # coordinates that each get their own sinh-arcsinh map
 
 
@@ -69,6 +70,26 @@ class _Warp:
 
     def inverse(self, r: Array, features: Array) -> tuple[Array, Array]:
         return self.marginals.inverse(r)
+
+
+@dataclass(frozen=True)
+class _Stretch:
+    """Stretches a few orthogonal directions by amounts that depend on one feature, so correlations can vary with it."""
+
+    feature: Array
+    directions: Array
+    rates: Array
+
+    def moved(self, x: Array, features: Array, sign: int) -> tuple[Array, Array]:
+        feature = features @ self.feature
+        along = (x @ self.directions) * np.expm1(sign * feature[:, None] * self.rates)
+        return x + along @ self.directions.T, -feature * self.rates.sum()
+
+    def forward(self, x: Array, features: Array) -> tuple[Array, Array]:
+        return self.moved(x, features, -1)
+
+    def inverse(self, r: Array, features: Array) -> tuple[Array, Array]:
+        return self.moved(r, features, 1)
 
 
 def _features(u: Array) -> Array:
@@ -210,4 +231,35 @@ class _Fitter:
                 mean = self.solver @ (self.x + sd * (scores @ (root.T @ root)))
                 log_variance = self._log_mean(np.square(self.x - features @ mean), log_variance)
         linear = _Linear.of(r.mean(axis=0) + scores.mean(axis=0) @ root.T @ root, root)
-        yield (_Regression(mean, log_sd), linear)
+        layers = (_Regression(mean, log_sd), linear)
+        yield layers
+        if 1 < len(root) <= _MOST_STRETCHED and (
+            more := self._stretches(linear.forward(r, features)[0], scores @ root.T)
+        ):
+            yield (*layers, *more)
+
+    def _stretches(self, r: Array, scores: Array) -> list[Layer]:
+        """In crossed effects the scales decide how the grand mean and the groups trade off, not only how wide each is.
+
+        If the covariance is exp(2 f A) for a standardised feature f, the mean of f (r r' - s s') is about 4 A.
+        """
+        features, layers = self.features, list[Layer]()
+        count = min(features.shape[1], _MOST_STRETCHING_FEATURES + 1)
+        standardised = np.linalg.inv(np.linalg.cholesky(features[:, :count].T @ features[:, :count] / len(r)))
+        for feature in np.tile(np.pad(standardised[1:], ((0, 0), (0, features.shape[1] - count))), (2, 1)):
+            moment = ((features @ feature)[:, None] * (r + scores)).T @ (r - scores) / (8 * len(r))
+            rates, directions = np.linalg.eigh(moment + moment.T)
+            strongest = [i for i in np.argsort(-np.abs(rates))[:4] if abs(rates[i]) > _WEAKEST_STRETCH]
+            if strongest:
+                stretch = _Stretch(feature, directions[:, strongest], np.clip(rates[strongest], -0.5, 0.5))
+                r, scores = stretch.moved(r, features, -1)[0], stretch.moved(scores, features, 1)[0]
+                layers.append(stretch)
+        if not layers:
+            return []
+        mean = self.solver @ (r + scores)
+        r = r - features @ mean
+        return [
+            *layers,
+            _Regression(mean, np.zeros(mean.shape)),
+            _Linear.of(np.zeros(r.shape[1]), _balanced_root(r, scores)),
+        ]

@@ -1,6 +1,7 @@
 """The checker: from a written model and its data to typed hypotheses, or a refusal."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
 from crossbayes.errors import StudyError, listing
@@ -101,7 +102,7 @@ def _without_unused(model: Model, base: Model, constraint: list[Expr]) -> Model:
     for name, entry in model.definitions.items():
         if not dropped.isdisjoint(names_in(*entry.expressions)):
             dropped.add(name)
-    return Model({name: entry for name, entry in model.definitions.items() if name not in dropped}, model.likelihoods)
+    return replace(model, definitions={name: entry for name, entry in model.definitions.items() if name not in dropped})
 
 
 def _check_same_observations(hypotheses: tuple[Hypothesis, ...]) -> None:

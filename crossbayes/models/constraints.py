@@ -71,7 +71,9 @@ def _add_pin(pins: Pins, parameter: Parameter, elements: list[int], value: Expr,
                 cure = f"Its values are {listing(f'{state:g}' for state in states)}."
                 raise StudyError(f"{text_of(written)}: {parameter.name} never has this value.", cure, written.at)
             number = float(matches[0])
-        elif not (lower[element] <= number <= upper[element] and math.isfinite(number)):
+        elif lower[element] < upper[element] and not (
+            lower[element] <= number <= upper[element] and math.isfinite(number)
+        ):
             cause = f"{text_of(written)} lies outside the support of the prior {text_of(parameter.prior)}."
             raise StudyError(cause, f"Choose a value from {lower[element]:g} to {upper[element]:g}.", written.at)
         if pins.setdefault(parameter.name, {}).setdefault(element, number) != number:

@@ -135,8 +135,14 @@ def ranks_after(steps: tuple[Step, ...] | list[Step], known: Mapping[str, int]) 
     return ranks
 
 
+class _SentToWorkers:
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy, since another thread may cache a property while this one pickles."""
+        return self.__dict__.copy()
+
+
 @dataclass(frozen=True)
-class Program:
+class Program(_SentToWorkers):
     """`outputs` gives the program's name for each of the model's parameters.
 
     `log_jacobian` is what a change of variables added to the density of those parameters. Backends ignore it.
@@ -175,7 +181,7 @@ class Program:
 
 
 @dataclass(frozen=True)
-class Cell:
+class Cell(_SentToWorkers):
     """A program with its inputs: one of the disjoint pieces whose integrals add up to a hypothesis's evidence.
 
     `states` lists the points to sum over, one a row, when no continuous parameter is free. `leftover` is the part of a

@@ -98,10 +98,14 @@ class Deterministic:
 
 @dataclass(frozen=True)
 class Model:
-    """Typed definitions, each after all that it uses, and the likelihoods by observed name."""
+    """Typed definitions, each after all that it uses, and the likelihoods by observed name.
+
+    `written_order` lists the definitions as the study does, which is how results show them.
+    """
 
     definitions: dict[str, Parameter | Deterministic]
     likelihoods: dict[str, Distribution]
+    written_order: tuple[str, ...] = field(default=(), compare=False)
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:

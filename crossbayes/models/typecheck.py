@@ -56,7 +56,7 @@ class Scope:
         for name in self.entries.deterministics:
             self.shape_of(Name(name))
         likelihoods = {name: self._likelihood(name, dist) for name, dist in self.entries.likelihoods.items()}
-        return Model(self.definitions, likelihoods)
+        return Model(self.definitions, likelihoods, (*priors, *self.entries.deterministics))
 
     def is_random(self, *exprs: Expr) -> bool:
         return not self.definitions.keys().isdisjoint(names_in(*exprs))

@@ -47,7 +47,7 @@ def bayes_factor_text(log_bf: Any, error: Any) -> str:
     shift = 0 if -3 <= power < 6 else power
     value = math.exp(x - shift * math.log(10))
     if e > 0.3:
-        return f"{value:.2g}{f'e{shift}' * bool(shift)} (within a factor of {math.exp(min(e, 99)):.2g})"
+        return f"{float(f'{value:.2g}'):g}{f'e{shift}' * bool(shift)} (within a factor of {math.exp(min(e, 99)):.2g})"
     text = with_error(value, value * e, most=5 - (power - shift))
     return f"({text})e{shift}" if shift and e else f"{text}e{shift}" if shift else text
 
@@ -99,7 +99,8 @@ def verdict(record: Mapping[str, Any]) -> str:
     failed = [check for check in checks if not check["passed"]]
     if failed:
         return f"The cross-check FAILED: {len(failed)} of {len(checks)} checks."
-    parties = list(dict.fromkeys(name for check in checks for name in check["backends"]))
+    named = dict.fromkeys(name for check in checks for name in check["backends"])
+    parties = sorted(named, key=lambda name: name == "reference")
     levels = ", ".join(dict.fromkeys(check["level"] for check in checks))
     if parties == ["reference"]:
         return "No sampler ran, so only the reference was checked, against the model as written. It passed."

@@ -92,7 +92,7 @@ def _checked(
     return strict(
         {"study": study.name, "exit_code": code, **agreement_record(checks), "passed": code == 0}
         | {
-            "levels": {level: all(passed) if passed else None for level, passed in by_level.items()},
+            "levels": {level: all(passed) and not failures if passed else None for level, passed in by_level.items()},
             "problems": failures + doubts,
         }
     )

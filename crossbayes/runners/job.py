@@ -16,7 +16,7 @@ from crossbayes.runners.agreement.checks import Check
 from crossbayes.runners.agreement.comparisons import Comparison, stein_identities
 from crossbayes.runners.agreement.density import LIMIT
 from crossbayes.runners.agreement.levels import convergence_checks, density_level, statistical_levels, worst_of_each
-from crossbayes.runners.agreement.support import check_mass
+from crossbayes.runners.agreement.support import check_mass, check_states
 from crossbayes.runners.fits import Fit
 from crossbayes.runners.plan import Plan
 from crossbayes.runners.ratios import Ratio, ratios_from
@@ -147,7 +147,8 @@ class Job:
         plan, form = self.plan, reference_form()
         wanted = self.options.sample and REFERENCE in plan.study.backends
         fit = by_reference(plan, hypothesis, alone=not self.samplers) if wanted else None
-        checks = list(check_mass(plan, hypothesis, generator_for(plan.study.sampling.seed, "count", hypothesis.name)))
+        rng = generator_for(plan.study.sampling.seed, "count", hypothesis.name)
+        checks = [*check_mass(plan, hypothesis, rng), *check_states(plan, hypothesis, rng)]
         for index in range(len(plan.cells(hypothesis))):
             for each in dict.fromkeys([form, fit.cells[index].form] if fit else [plan.form]):
                 model = interpreter(plan.cells(hypothesis, each)[index])

@@ -10,7 +10,7 @@ from crossbayes.backends.reference.written import with_deterministics
 from crossbayes.evidence.diagnostics import convergence
 from crossbayes.models.evaluate import Batch, batch_of, evaluate
 from crossbayes.models.finite import possible_values
-from crossbayes.models.spec import Array, Deterministic, Model, Parameter
+from crossbayes.models.spec import Array, Model, Parameter
 from crossbayes.runners.fits import CellFit, Fit, Sample
 from crossbayes.runners.study.schema import Interval
 
@@ -19,12 +19,12 @@ _NUMBERS_AT_ONCE = 2**21
 
 
 def reported(model: Model) -> list[str]:
-    derived = [
-        e.name
-        for e in model.definitions.values()
-        if isinstance(e, Deterministic) and e.shape.size <= MOST_DERIVED_ELEMENTS
+    names = (name for name in model.written_order if name in model.definitions)
+    return [
+        name
+        for name in names
+        if name in model.parameters or model.definitions[name].shape.size <= MOST_DERIVED_ELEMENTS
     ]
-    return [*model.parameters, *derived]
 
 
 def _in_chunks(

@@ -129,7 +129,7 @@ def restricted(name, prior, lower, upper, shape=()):
     value = jnp.where(both, lower + width * jax.nn.sigmoid(free), jnp.where(one, one_sided, free))
     stretch = jnp.log(width) + jax.nn.log_sigmoid(free) + jax.nn.log_sigmoid(-free)
     numpyro.factor(f"{name}__jacobian", jnp.where(both, stretch, jnp.where(one, free, 0.0)).sum())
-    numpyro.factor(f"{name}__prior", prior.log_prob(value).sum())
+    numpyro.factor(f"{name}__prior", prior.log_prob(value).sum() if value.size else 0.0)
     return numpyro.deterministic(name, value)
 ''',
 }

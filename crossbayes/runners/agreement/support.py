@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import bdtr, bdtrc, ndtri
 
 from crossbayes.backends.reference.interpreter import Interpreter
+from crossbayes.backends.reference.prior import draw_as_written
 from crossbayes.backends.reference.written import log_terms, satisfies
 from crossbayes.backends.registry import REFERENCE
 from crossbayes.models.coordinates import bounds_of, constrain, parameters_of
@@ -73,6 +74,30 @@ def _moved(point: Array, axis: int, to: float) -> Array:
     moved[axis] = to if abs(to) > 3 else np.sign(to) * max(np.sign(to) * point[axis], 3)
     moved[axis] += min(point[axis], 0) if to < -3 else 0
     return moved
+
+
+def check_states(plan: Plan, hypothesis: Hypothesis, rng: np.random.Generator) -> Iterator[Check]:
+    """Every finite state that turns up in draws from the prior as written, and is possible, belongs to some cell."""
+    model = hypothesis.model
+    finite = [name for name, parameter in model.parameters.items() if parameter.family.finite]
+    if not finite:
+        return
+
+    def states(parameters: Batch) -> list[tuple[float, ...]]:
+        return list(map(tuple, np.vstack([parameters[name] for name in finite]).T.tolist()))
+
+    covered: set[tuple[float, ...]] = set()
+    for cell in plan.cells(hypothesis):
+        covered.update(states(_parameters(cell, np.zeros((1, cell.dimension)) if cell.states is None else cell.states)))
+    count = int(np.clip(2**21 // sum(value.size for value in plan.values.values()), 4, 2000))
+    size = sum(parameter.shape.size for parameter in model.parameters.values())
+    drawn = draw_as_written(hypothesis, plan.values, rng.uniform(size=(size, count)))
+    drawn = {name: drawn[name] for name in model.parameters}
+    with np.errstate(invalid="ignore"):
+        possible = np.isfinite(sum(log_terms(hypothesis, plan.values, drawn)[0].values()))
+    possible = possible & satisfies(hypothesis, plan.values, drawn)
+    missed = len({state for state, matters in zip(states(drawn), possible, strict=True) if matters} - covered)
+    yield _check("states", hypothesis, missed, 0, f"{missed} states of the finite priors are left out of the sum.")
 
 
 def check_mass(plan: Plan, hypothesis: Hypothesis, rng: np.random.Generator) -> Iterator[Check]:

@@ -27,7 +27,9 @@ def read_bytes(path: Path, limit: int, at: Place | None) -> bytes:
 
 def decode(raw: bytes, path: Path, encoding: str | None = None) -> str:
     encodings = [encoding] if encoding else ["utf_8", "utf_16", "cp932", "cp1252"]
-    best = charset_normalizer.from_bytes(raw, cp_isolation=encodings, threshold=1.0 if encoding else 0.2).best()
+    matches = charset_normalizer.from_bytes(raw, cp_isolation=encodings, threshold=10.0)
+    # Bytes that are valid UTF-8 are that; the library's own ranking can take a minus sign for three Western letters.
+    best = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
     if best is None:
         cause = f"This is not text in {encoding or 'UTF-8, UTF-16, Shift_JIS or Windows-1252'}."
         raise StudyError(cause, "Save it as UTF-8; for a table, you can also state its `encoding`.", Place(str(path)))

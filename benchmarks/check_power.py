@@ -1,0 +1,76 @@
+"""How often the cross-check catches faulty draws, how often it cries wolf, and the error of Savage-Dickey.
+
+python -m benchmarks.check_power power|false-alarms|savage-dickey [--seeds N] [--backends a,b]
+"""
+
+import argparse
+
+import numpy as np
+
+import tests.conftest  # noqa: F401  (it makes the planted backend visible)
+from crossbayes.runners.study.model_files import library_file
+from tests.helpers import FITNESS, FITNESS_LOG_BF, run
+
+SOUND = ("binomial", "jzs_paired", "two_proportions", "logistic_regression", "meta_analysis")
+
+
+def failed_checks(record):
+    return [check for check in record["agreement"]["checks"] if not check["passed"]]
+
+
+def power(seeds, backends):
+    import planted
+
+    for fault in ("too wide", "shifted"):
+        with planted.planting(fault):
+            blamed = [
+                {
+                    name
+                    for check in failed_checks(run(FITNESS, f"planted,{backends}", seed=seed))
+                    for name in check["blamed"]
+                }
+                for seed in seeds
+            ]
+        print(
+            f"{fault}: caught {sum(map(bool, blamed))}, blamed rightly {blamed.count({'planted'})}, of {len(seeds)}",
+            flush=True,
+        )
+
+
+def false_alarms(seeds, backends):
+    for name in SOUND:
+        records = [run(library_file(name), backends, seed=seed) for seed in seeds]
+        repeated, failed = (
+            sum(bool(record["agreement"]["repeated"]) for record in records),
+            [r for r in records if r["exit_code"]],
+        )
+        print(
+            f"{name}: {len(failed)} false alarms in {len(seeds)} runs; {repeated} drew afresh",
+            *map(failed_checks, failed),
+            flush=True,
+        )
+
+
+def savage_dickey(seeds, backends):
+    rows = [
+        row
+        for seed in seeds
+        for row in run(FITNESS, backends, seed=seed)["estimates"]
+        if row["method"] == "savage_dickey"
+    ]
+    for backend in dict.fromkeys(row["backend"] for row in rows):
+        own = [row for row in rows if (row["backend"], row["hypothesis"]) == (backend, "H1")]
+        rmse = np.sqrt(np.mean([(row["log_bf"] - FITNESS_LOG_BF["H1"]) ** 2 for row in own]))
+        print(
+            f"{backend}: RMSE {rmse:.3f}, stated {np.mean([row['error'] for row in own]):.3f}, reliable {sum(row['reliable'] for row in own)} of {len(own)}"
+        )
+
+
+if __name__ == "__main__":
+    jobs = {"power": power, "false-alarms": false_alarms, "savage-dickey": savage_dickey}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("job", choices=jobs)
+    parser.add_argument("--seeds", type=int, default=100)
+    parser.add_argument("--backends", default="pymc,numpyro,stan,reference")
+    options = parser.parse_args()
+    jobs[options.job](range(1, options.seeds + 1), options.backends)

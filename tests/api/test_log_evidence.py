@@ -1,0 +1,157 @@
+"""Hand-written models in each library. All state one model, with a simplex, a bounded and a positive parameter."""
+
+import logging
+import os
+
+import cmdstanpy
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pymc as pm
+import pytest
+from numpyro.infer import MCMC, NUTS
+from scipy import special, stats
+
+import crossbayes
+from crossbayes.backends.stan import toolchain
+
+COUNTS, ALPHA = np.array([7, 3, 1]), np.array([2.0, 2.0, 1.0])
+BOUNDED = np.log(stats.norm.cdf(3, 2.5) - stats.norm.cdf(-1, 2.5)) - np.log(4)
+RATE = stats.nbinom.logpmf(4, 3, 2 / 3)
+EXACT = stats.dirichlet_multinomial.logpmf(COUNTS, ALPHA, 11) + BOUNDED + RATE
+STAN = """
+data { array[3] int counts; }
+parameters { simplex[3] p; real<lower=-1, upper=3> m; real<lower=0> rate; }
+model {
+  target += dirichlet_lpdf(p | [2, 2, 1]') + multinomial_lpmf(counts | p);  // not p ~ dirichlet
+  target += uniform_lpdf(m | -1, 3) + normal_lpdf(2.5 | m, 1);
+  target += gamma_lpdf(rate | 3, 2) + poisson_lpmf(4 | rate);
+}
+"""
+
+
+def assert_finds(evidence, want):
+    assert evidence.reliable
+    assert abs(evidence.log_evidence - want) < 5 * evidence.error < 0.006
+
+
+def test_pymc():
+    with pm.Model() as model:
+        pm.Multinomial("counts", 11, pm.Dirichlet("p", ALPHA), observed=COUNTS)
+        pm.Normal("y", pm.Uniform("m", -1, 3), 1, observed=2.5)
+        pm.Poisson("k", pm.Gamma("rate", 3, 2), observed=4)
+        draws = pm.sample(chains=2, cores=1, random_seed=1, nuts_sampler="pymc", progressbar=False)
+    assert_finds(crossbayes.log_evidence(model, draws), EXACT)
+
+
+def test_a_pymc_transform_that_cuts_a_prior_is_refused():
+    with pm.Model() as model:
+        pm.Normal("x", shape=2, transform=pm.distributions.transforms.ordered)
+        draws = pm.sample_prior_predictive(5)
+    draws["posterior"] = draws["prior"]
+    with pytest.raises(crossbayes.StudyError, match="narrows the support of x"):
+        crossbayes.log_evidence(model, draws)
+
+
+def sampled(model, *args):
+    mcmc = MCMC(NUTS(model), num_warmup=500, num_samples=4000, progress_bar=False)
+    mcmc.run(jax.random.key(0), *args)
+    assert all(draws.dtype == jnp.float32 for draws in mcmc.get_samples().values())
+    return mcmc
+
+
+def test_numpyro_sampled_in_single_precision_is_put_right():
+    def model(counts, k):
+        numpyro.sample("counts", dist.Multinomial(11, numpyro.sample("p", dist.Dirichlet(ALPHA))), obs=counts)
+        numpyro.sample("y", dist.Normal(numpyro.sample("m", dist.Uniform(-1, 3)), 1), obs=2.5)
+        numpyro.sample("k", dist.Poisson(numpyro.sample("rate", dist.Gamma(3, 2))), obs=4)
+        numpyro.sample("many", dist.Binomial(10**7, 0.5), obs=k)  # single precision gets this wrong by 7
+
+    mcmc = sampled(model, jnp.array(COUNTS), jnp.array(5_001_000))
+    assert_finds(crossbayes.log_evidence(model, mcmc), EXACT + stats.binom.logpmf(5_001_000, 10**7, 0.5))
+    assert not jax.config.jax_enable_x64
+
+
+def test_numpyro_that_stays_in_single_precision_is_refused():
+    scale = jnp.array([1.0, 2.0])
+
+    def model():
+        numpyro.sample("x", dist.Normal(0, scale))
+
+    with pytest.raises(crossbayes.StudyError, match="single precision"):
+        crossbayes.log_evidence(model, sampled(model))
+
+
+@pytest.fixture
+def stan_model(tmp_path, monkeypatch):
+    for variable in ("PATH", "CMDSTAN", "CXX"):  # so that they are restored
+        monkeypatch.setenv(variable, os.environ.get(variable, ""))
+    (toolchain.existing() or toolchain.ready(print)).activate()
+    logging.getLogger("cmdstanpy").setLevel(logging.ERROR)
+    (file := tmp_path / "model.stan").write_text(STAN)
+    return cmdstanpy.CmdStanModel(stan_file=file, cpp_options={"O": 0}), file
+
+
+def test_stan(stan_model):
+    (model, file), data = stan_model, {"counts": COUNTS}
+    fit = model.sample(data, seed=1, show_progress=False)
+    assert_finds(crossbayes.log_evidence(model, fit, data=data), EXACT)
+    assert_finds(
+        crossbayes.log_evidence(
+            model, model.sample(data, seed=2, save_diagnostics=True, show_progress=False), data=data
+        ),
+        EXACT,
+    )
+    with pytest.raises(crossbayes.StudyError, match="the data of this fit"):
+        crossbayes.log_evidence(model, fit, data={"counts": [1, 1, 9]})
+    # The refusals read the text alone, so the executable need not be built again.
+    file.write_text(STAN.replace("target += gamma_lpdf(rate | 3, 2) + poisson_lpmf(4 | rate);", "rate ~ gamma(3, 2);"))
+    with pytest.raises(crossbayes.StudyError, match="drop constants"):
+        crossbayes.log_evidence(model, fit, data=data)
+    file.write_text(STAN.replace("gamma_lpdf(rate | 3, 2)", "normal_lpdf(rate | 0, 2)"))
+    with pytest.raises(crossbayes.StudyError, match="bounds of rate cut its prior"):
+        crossbayes.log_evidence(model, fit, data=data)
+
+
+def arrays(seed=0):
+    rng = np.random.default_rng(seed)
+    return np.stack(
+        [stats.truncnorm.rvs(-3.5, 0.5, 2.5, size=(4, 1000), random_state=rng), rng.gamma(7, 1 / 3, (4, 1000))], axis=2
+    )
+
+
+def log_density(x):
+    m, rate = np.transpose(x)
+    return (
+        -np.log(4)
+        - (2.5 - m) ** 2 / 2
+        - np.log(2 * np.pi) / 2
+        + np.log(8 / 2)
+        + 6 * np.log(rate)
+        - 3 * rate
+        - special.gammaln(5)
+    )
+
+
+@pytest.mark.parametrize("options", [{}, {"vectorized": True}, {"gradient": lambda x: [2.5 - x[0], 6 / x[1] - 3]}])
+def test_arrays(options):
+    assert_finds(
+        crossbayes.log_evidence(log_density, arrays(), lower=[-1, 0], upper=[3, np.inf], **options), BOUNDED + RATE
+    )
+
+
+def test_a_bayes_factor_carries_both_errors_and_either_flag():
+    bounds = {"lower": [-1, 0], "upper": [3, np.inf], "vectorized": True}
+    one, other = (
+        crossbayes.log_evidence(lambda x, shift=shift: log_density(x) + shift, arrays(shift), **bounds)
+        for shift in (3, 1)
+    )
+    factor = crossbayes.bayes_factor(one, other)
+    assert factor.error == pytest.approx(np.hypot(one.error, other.error))
+    assert factor.value == pytest.approx(np.exp(2), rel=5 * factor.error)
+    apart = arrays() * np.array([1, 1, 1, 0.3])[:, None, None]
+    with pytest.warns(RuntimeWarning, match="chains disagree"):
+        flagged = crossbayes.log_evidence(log_density, apart, **bounds)
+    assert not crossbayes.bayes_factor(one, flagged).reliable

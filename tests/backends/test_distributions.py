@@ -1,0 +1,197 @@
+"""Every distribution in every backend against SciPy, in the bulk, in the tails and at the edges.
+
+All families are likelihoods of one study, so each backend compiles once. A case changes the data of one family.
+"""
+
+import numpy as np
+import pytest
+from scipy import integrate, special, stats
+
+from crossbayes.backends import numpyro, pymc, stan
+from crossbayes.backends.reference.densities import DENSITIES
+from crossbayes.backends.reference.interpreter import Interpreter
+from crossbayes.backends.reference.written import log_terms
+from crossbayes.models.catalogue import FAMILIES, LOWERED_FAMILIES, UNTRUNCATABLE
+from crossbayes.models.evaluate import OPERATIONS
+from crossbayes.models.expressions import ARITHMETIC, COMPARISONS, CONNECTIVES
+from crossbayes.models.passes.lower import lower
+from crossbayes.runners.study.load import load_study
+from crossbayes.runners.workers import workers_for
+from tests.helpers import SAMPLERS, assert_evidence, run, study
+
+
+class Folded:
+    def __init__(self, base):
+        self.logpdf = lambda x: base.logpdf(x) + np.log(2)
+
+
+COVARIANCE = [[2.0, 0.6], [0.6, 1.0]]
+# The oracle, and then cases of arguments followed by an observation.
+ROWS = {
+    "Normal": (stats.norm, (0.5, 2, 1), (0, 1, 60), (5e6, 3e4, 5.1e6)),
+    "Cauchy": (stats.cauchy, (0.5, 2, 1), (0, 1, -1e12)),
+    "StudentT": (stats.t, (3.5, 0.5, 2, 1), (0.3, 0, 1, 1e9), (500, 0, 1, -20)),
+    "Laplace": (stats.laplace, (0.5, 2, 1), (0, 1, -600)),
+    "Logistic": (stats.logistic, (0.5, 2, 1), (0, 1, 900), (0, 1, -900)),
+    "HalfNormal": (lambda s: stats.halfnorm(0, s), (2, 1), (1, 60), (1, 0)),
+    "HalfCauchy": (lambda s: stats.halfcauchy(0, s), (2, 1), (1, 1e12), (1, 0)),
+    "HalfStudentT": (lambda df, s: Folded(stats.t(df, 0, s)), (3.5, 2, 1), (1.5, 1, 1e9), (4, 1, 0)),
+    "LogNormal": (lambda m, s: stats.lognorm(s, 0, np.exp(m)), (0.5, 2, 1.5), (0, 1, 1e-20), (0, 1, 1e20)),
+    "Exponential": (lambda rate: stats.expon(0, 1 / rate), (2, 1.5), (3, 900), (3, 0)),
+    "Gamma": (lambda a, rate: stats.gamma(a, 0, 1 / rate), (2.5, 3, 1.5), (0.01, 1, 1e-200), (400, 2, 900)),
+    "InverseGamma": (lambda a, s: stats.invgamma(a, 0, s), (2.5, 3, 1.5), (0.01, 1, 1e100), (3, 2, 1e-3)),
+    "Weibull": (lambda k, s: stats.weibull_min(k, 0, s), (2.5, 3, 1.5), (0.3, 1, 1e-50), (2, 1, 30)),
+    "Beta": (stats.beta, (2.5, 4, 0.3), (0.1, 0.2, 1e-100), (30, 12, 1 - 2**-40), (400, 900, 0.3)),
+    "Uniform": (lambda a, b: stats.uniform(a, b - a), (-1, 3, 0.5), (-1, 3, 3), (-1, 3, 3.5), (-1, 3, -1.5)),
+    "Dirichlet": (stats.dirichlet, ([2, 3.5, 1], [0.2, 0.3, 0.5]), ([0.1, 40, 9], [1e-60, 0.5, 0.5])),
+    "MultivariateNormal": (stats.multivariate_normal, ([0, 1], COVARIANCE, [1, -1]), ([0, 1], COVARIANCE, [50, -40])),
+    "Multinomial": (
+        stats.multinomial,
+        (9, [0.2, 0.3, 0.5], [2, 3, 4]),
+        (9, [0, 0.5, 0.5], [0, 4, 5]),
+        (9, [0, 0.5, 0.5], [1, 4, 4]),
+    ),
+    "Bernoulli": (stats.bernoulli, (0.3, 1), (0.3, 0), (1e-300, 1), (0, 0), (1, 1), (0, 1), (1, 0)),
+    "Binomial": (stats.binom, (9, 0.3, 4), (2000, 0.01, 1900), (9, 0, 0), (9, 1, 9), (9, 0, 1), (9, 1, 8), (0, 0.5, 0)),
+    "BetaBinomial": (stats.betabinom, (9, 2.5, 4, 3), (900, 0.1, 30, 900), (40, 25, 31, 0)),
+    "Poisson": (stats.poisson, (2.5, 4), (0.01, 900), (900, 0), (0, 0), (0, 1)),
+    "NegativeBinomial": (
+        lambda m, k: stats.nbinom(k, k / (m + k)),
+        (2.5, 4, 3),
+        (0.1, 0.05, 900),
+        (30, 25, 0),
+        (30, 25, 41),
+    ),
+    "Categorical": (
+        lambda p: stats.rv_discrete(values=(range(3), p)),
+        ([0.2, 0.3, 0.5], 2),
+        ([0, 0.5, 0.5], 1),
+        ([0, 0.5, 0.5], 0),
+    ),
+}
+PRIORS_ONLY = ("Discrete", "Flat", "HalfFlat", "Jeffreys")
+TRUNCATABLE = [name for name in ROWS if name not in UNTRUNCATABLE and not FAMILIES[name].multivariate]
+# Arguments, the two bounds and an observation. The others take their first case between bounds near it.
+FAR_TRUNCATIONS = {
+    "Normal": [(0, 1, 40, 41, 40.01), (0, 1, -41, -40, -40.01)],
+    "StudentT": [(3.5, 0, 1, 1e4, 1e5, 2e4)],
+    "Cauchy": [(0, 1, -1e9, -1e8, -2e8)],
+    "Logistic": [(0, 1, 200, 201, 200.5)],
+    "Laplace": [(0, 1, -201, -200, -200.5)],
+    "HalfNormal": [(1, 30, 31, 30.01)],
+    "Gamma": [(2.5, 1, 200, 201, 200.5), (30, 1, 0.01, 0.02, 0.019)],
+    "Beta": [(40, 50, 0.95, 0.96, 0.951)],
+    "Poisson": [(0.5, 40, 60, 41)],
+}
+LINKS = {"expit": (special.log_expit, [0.5, -800, 800]), "Phi": (special.log_ndtr, [0.5, -7, -25, -60, 60])}
+
+
+def scipy_score(family, case):
+    frozen = ROWS[family][0](*case[:-1])
+    with np.errstate(divide="ignore"):
+        return float(frozen.logpmf(case[-1]) if FAMILIES[family].discrete else frozen.logpdf(case[-1]))
+
+
+def truncated_score(family, case):
+    *args, low, high, x = case
+
+    def ratio(at):
+        return np.exp(scipy_score(family, (*args, at)) - scipy_score(family, (*args, x)))
+
+    if FAMILIES[family].discrete:
+        return -np.log(sum(ratio(k) for k in range(low, high + 1)))
+    kinks = [args[0]] if family == "Laplace" and low < args[0] < high else None
+    return -np.log(integrate.quad(ratio, low, high, epsabs=0, epsrel=1e-12, points=kinks)[0])
+
+
+def near_truncation(family):
+    *args, x = ROWS[family][1]
+    return (*args, *((x - 2, x + 3) if FAMILIES[family].discrete else (0.2 * x, 2 * x)), x)
+
+
+def entries():
+    """For each likelihood: its text, with {i} for each datum, and its cases with their scores."""
+    found = {}
+    for family, (_, *cases) in ROWS.items():
+        # A parameter stands in every argument, so that the backend and not NumPy computes each normaliser.
+        args = ", ".join(f"{{{i}}}" + " * one" * (key != "n") for i, key in enumerate(FAMILIES[family].arguments))
+        found[family] = f"{family}({args})", [(case, scipy_score(family, case)) for case in cases]
+        if family in TRUNCATABLE:
+            count, cut = len(cases[0]) - 1, [near_truncation(family), *FAR_TRUNCATIONS.get(family, [])]
+            text = f"Truncated({family}({args}), lower={{{count}}}, upper={{{count + 1}}})"
+            found[f"cut_{family}"] = text, [(case, truncated_score(family, case)) for case in cut]
+    for link, (log_p, points) in LINKS.items():
+        found[f"Bernoulli_{link}"] = (
+            f"Bernoulli({link}({{0}} * one))",
+            [((x, k), log_p(x if k else -x)) for x in points for k in (0, 1)],
+        )
+        found[f"Binomial_{link}"] = (
+            f"Binomial(3, {link}({{0}} * one))",
+            [((x, 1), np.log(3) + log_p(x) + 2 * log_p(-x)) for x in points],
+        )
+    return found
+
+
+@pytest.fixture(scope="module")
+def cases():
+    """A hypothesis, its values and its cell for each case, with the total that SciPy gives when `one` is 1."""
+    table = entries()
+
+    def names(entry):
+        return [*(f"{entry}_{i}" for i in range(len(table[entry][1][0][0]) - 1)), entry + "_y"]
+
+    likelihoods = {names(entry)[-1]: text.format(*names(entry)) for entry, (text, _) in table.items()}
+    data = {
+        name: value for entry, (_, own) in table.items() for name, value in zip(names(entry), own[0][0], strict=True)
+    }
+    # Only at one = 1 is every argument valid, so the checker sees it as a finite prior.
+    checked = load_study(study({"one": "Discrete([1], [1])"}, likelihoods, data=data)).checked
+    usual, found = sum(own[0][1] for _, own in table.values()), []
+    for entry, (_, own) in table.items():
+        for case, score in own[entry != "Normal" :]:
+            values = checked.values | {
+                name: np.array(value, dtype=float) for name, value in zip(names(entry), case, strict=True)
+            }
+            (cell,) = lower(checked.hypotheses, values)["H1"]
+            found.append((f"{entry}{case}", checked.hypotheses[0], values, cell, usual - own[0][1] + score))
+    return found
+
+
+def assert_scores(cases, score):
+    scores = {label: (float(score(hypothesis, values, cell)), want) for label, hypothesis, values, cell, want in cases}
+    assert not {label: pair for label, pair in scores.items() if pair[0] != pytest.approx(pair[1], rel=1e-12, abs=1e-9)}
+
+
+@pytest.mark.parametrize("backend", SAMPLERS)
+def test_a_backend_against_scipy(cases, backend):
+    assert len({cell.program for _, _, _, cell, _ in cases}) == 1
+    with workers_for([backend]) as workers:
+        assert_scores(cases, lambda hypothesis, values, cell: workers[backend].bind(cell).evaluate(cell.states)[0])
+
+
+def test_the_interpreter_against_scipy(cases):
+    assert_scores(cases, lambda hypothesis, values, cell: Interpreter(cell).evaluate(cell.states)[0])
+
+
+def test_the_model_as_written_against_scipy(cases):
+    assert_scores(
+        cases, lambda hypothesis, values, cell: sum(log_terms(hypothesis, values, {"one": np.ones(1)})[0].values())[0]
+    )
+
+
+def test_the_families_that_are_priors_only():
+    """Each integral has a closed form: 1, 1 / y and 1 / y**2, and a sum of two terms."""
+    priors = {"m": "Flat()", "r": "Jeffreys()", "h": "HalfFlat()", "p": "Discrete([0.2, 0.9], [3, 1])"}
+    likelihoods = {"a": "Normal(m, 2)", "b": "Exponential(r)", "c": "Exponential(h)", "k": "Bernoulli(p)"}
+    assert {text.split("(")[0] for text in priors.values()} == set(PRIORS_ONLY)
+    record = run(study(priors, likelihoods, data={"a": 3, "b": 2, "c": 5, "k": 1}), [*SAMPLERS, "reference"])
+    assert_evidence(record, {"H1": np.log(1 / 2 / 25 * (0.75 * 0.2 + 0.25 * 0.9))}, [*SAMPLERS, "reference"])
+
+
+def test_every_catalogue_entry_has_a_row_here_and_in_every_backend():
+    assert {*ROWS, *PRIORS_ONLY} == set(FAMILIES)
+    assert set(DENSITIES) == {*FAMILIES, *LOWERED_FAMILIES}
+    printed_by_rule = {*ARITHMETIC, *COMPARISONS, *CONNECTIVES, "neg", "@", "index", "list", "concat", "len"}
+    for backend in (pymc, numpyro, stan):
+        assert set(backend.source.DISTRIBUTIONS) == {*FAMILIES, *LOWERED_FAMILIES} - {"Discrete", "Jeffreys"}
+        assert set(backend.source.OPERATIONS) >= set(OPERATIONS) - printed_by_rule
