@@ -2,9 +2,9 @@
 
     python -m benchmarks.against_r [--repeat 20] [STUDY ...]
 
-It needs Rscript and Debian's r-cran-bridgesampling. Without studies it takes those of problems.py; a study's exact value
-is read from NAME.expected.json beside it, as {"log_evidence": {"H1": value}}. The draws are NumPyro's. Each side's CPU
-time includes its densities: ours are NumPyro's, with the gradients at the draws, and R's are printed as plain R.
+It needs Rscript and Debian's r-cran-bridgesampling. Without studies it takes those of problems.py; a study's exact
+value is read from NAME.expected.json beside it, as {"log_evidence": {"H1": value}}. The draws are NumPyro's. Each
+side's CPU time includes its densities: ours are NumPyro's, with the gradients at the draws, and R's are plain R.
 """
 
 import argparse
@@ -48,7 +48,8 @@ stopifnot(abs(log_posterior(draws[, 1, 1, 1]) - {first}) < 1e-8)
 for (i in 1:{repeat}) for (method in c("normal", "warp3")) {{
   set.seed(i)
   chains <- coda::mcmc.list(lapply(1:4, function(c) coda::mcmc(`colnames<-`(t(draws[, , c, i]), names))))
-  used <- system.time(fit <- bridge_sampler(chains, log_posterior, data = NULL, lb = -far, ub = far, method = method, silent = TRUE))
+  used <- system.time(fit <- bridge_sampler(chains, log_posterior, data = NULL, lb = -far,
+                                            ub = far, method = method, silent = TRUE))
   cat(sprintf("%.12f %f\\n", fit$logml, used[[1]] + used[[2]]))
 }}
 """
@@ -138,7 +139,8 @@ def main():
         for file in options.studies
     }
     print(
-        "| Problem | Parameters | RMSE x 1,000: R normal, R Warp-III, ours | Gain | CPU seconds: the same | Coverage |\n|---|---|---|---|---|---|"
+        "| Problem | Parameters | RMSE x 1,000: R normal, R Warp-III, ours | Gain | CPU seconds: the "
+        "same | Coverage |\n|---|---|---|---|---|---|"
     )
     with workers_for(["numpyro"]) as workers, threadpool_limits(1):
         for name, (source, exact) in (given or problems()).items():

@@ -62,7 +62,8 @@ def savage_dickey(seeds, backends):
         own = [row for row in rows if (row["backend"], row["hypothesis"]) == (backend, "H1")]
         rmse = np.sqrt(np.mean([(row["log_bf"] - FITNESS_LOG_BF["H1"]) ** 2 for row in own]))
         print(
-            f"{backend}: RMSE {rmse:.3f}, stated {np.mean([row['error'] for row in own]):.3f}, reliable {sum(row['reliable'] for row in own)} of {len(own)}"
+            f"{backend}: RMSE {rmse:.3f}, stated {np.mean([row['error'] for row in own]):.3f}, reliable "
+            f"{sum(row['reliable'] for row in own)} of {len(own)}"
         )
 
 

@@ -29,7 +29,8 @@ def main():
     began = time.perf_counter()
     result = crossbayes.run(source, backends=sys.argv[1] if len(sys.argv) > 1 else None)
     print(
-        f"exit {result.exit_code}, {time.perf_counter() - began:.0f} s, {peak[0] / 1e9:.2f} GB in all processes together"
+        f"exit {result.exit_code}, {time.perf_counter() - began:.0f} s, "
+        f"{peak[0] / 1e9:.2f} GB in all processes together"
     )
     for row in result.record["estimates"]:
         print(

@@ -45,7 +45,7 @@ class PythonPrinter:
 def helpers_used(body: str, helpers: Mapping[str, str]) -> list[str]:
     """The definitions that the body needs. A helper may use those that come before it."""
     used: list[str] = []
-    for name, definition in reversed(helpers.items()):
+    for name, definition in reversed(list(helpers.items())):
         if re.search(rf"(?<![\w.]){name}\(", "\n".join([body, *used])):
             used.append(definition.strip("\n"))
     return used[::-1]

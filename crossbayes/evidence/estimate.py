@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-type Array = NDArray[np.float64]
+type Array = NDArray[Any]  # doubles, or the truth values and positions that go with them
 type LogDensity = Callable[[Array], Array]
 
 

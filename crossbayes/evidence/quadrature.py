@@ -144,7 +144,7 @@ class _Part:
                 reason = None if error < max(precision, 1e-3) else "the quadrature did not converge"
                 return Estimate(grid.log_total, error, reason), grid, coarser
         reason = "the density does not fall off within reach of the grid, so the posterior may be improper"
-        return Estimate(grid.log_total, max(changes[-1:] + [1.0]), reason), grid, coarser
+        return Estimate(grid.log_total, max([*changes[-1:], 1.0]), reason), grid, coarser
 
     def _error(self, grid: _Grid, changes: list[float], smooth: bool) -> float:
         """The last change is about the error of the grid before, unless two grids agreed by chance."""

@@ -8,7 +8,7 @@ from crossbayes.errors import StudyError, listing
 from crossbayes.models import limits
 from crossbayes.models.catalogue import family_of
 from crossbayes.models.constraints import split_constraint
-from crossbayes.models.expressions import REDUCTIONS, Apply, Expr, Name, names_in
+from crossbayes.models.expressions import REDUCTIONS, Apply, Distribution, Expr, Name, names_in
 from crossbayes.models.finite import check_state_count
 from crossbayes.models.labels import Labels
 from crossbayes.models.propriety import check_improper_priors, check_posterior_exists
@@ -55,7 +55,7 @@ def check_model(written: WrittenModel, data: Mapping[str, Array | Labels]) -> Ch
 def _check_distinct_names(written: WrittenModel, data: Mapping[str, object]) -> None:
     for entries in (written.entries, *(hypothesis.replacements for hypothesis in written.hypotheses)):
         seen = dict.fromkeys(data, "data")
-        sections = {
+        sections: dict[str, Mapping[str, Expr | Distribution]] = {
             "constants": written.constants,
             "prepared": written.prepared,
             "priors": {name: prior.dist for name, prior in entries.priors.items()},

@@ -108,6 +108,6 @@ def _check_simplex(parameter: Parameter, pinned: dict[int, float], constraint: E
     left, free = 1 - math.fsum(pinned.values()), parameter.shape.size - len(pinned)
     if left < -1e-9 or (free == 0 and left > 1e-9):
         cause = f"The fixed elements of {parameter.name} add up to {1 - left:g}, but it must sum to 1."
-        raise StudyError(cause, "Change the values.", constraint and constraint.at)
+        raise StudyError(cause, "Change the values.", constraint.at if constraint else None)
     if free == 1 or left <= 1e-9:
         pinned |= {i: max(left, 0.0) / free for i in range(parameter.shape.size) if i not in pinned}

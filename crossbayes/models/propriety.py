@@ -51,7 +51,7 @@ def _users(name: str, model: Model) -> list[str]:
 
 
 def _check_enough_rows(parameter: Parameter, hypothesis: Hypothesis, values: Mapping[str, Array]) -> None:
-    """Each flat location uses up one observation; a scale needs one more with Jeffreys' prior and two with a flat one."""
+    """Each flat location uses up one observation. A scale needs one more with Jeffreys' prior, two with a flat one."""
     model = hypothesis.model
     users = _users(parameter.name, model)
     dists = [model.likelihoods[name] for name in users]

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +13,7 @@ from crossbayes.errors import Place
 from crossbayes.models.catalogue import Family, family_of
 from crossbayes.models.expressions import Distribution, Expr, names_in
 
-type Array = NDArray[np.float64]
+type Array = NDArray[Any]  # doubles, or the truth values and positions that go with them
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import matplotlib
 import numpy as np
 from matplotlib import font_manager
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from scipy.ndimage import gaussian_filter1d
 from scipy.special import expit
 
@@ -40,7 +41,7 @@ def style() -> dict[str, Any]:
         "text.parse_math": False,
         "axes.spines.top": False,
         "axes.spines.right": False,
-        "axes.prop_cycle": matplotlib.cycler(color=COLOURS),
+        "axes.prop_cycle": cycler(color=COLOURS),
         "axes.formatter.useoffset": False,
         "legend.frameon": False,
         "legend.fontsize": 9,
@@ -144,7 +145,10 @@ def _prior_and_posterior(outcome: Outcome, priors: list[dict[str, Any]]) -> Iter
         top = max(density.max(), *(null[key] for key in ("prior", "posterior") if null), 0)
         axes.set(xlabel=curve["element"], ylabel="density", xlim=(curve["x"][0], curve["x"][-1]), ylim=(0, 1.35 * top))
         axes.legend(loc="upper left", ncols=2 if len(curves) == 1 else 1)
-    ratio = " The two dots are the Savage-Dickey ordinates: their ratio is the Bayes factor. The posterior's is computed, not read off the smoothed curve."
+    ratio = (
+        " The two dots are the Savage-Dickey ordinates: their ratio is the Bayes factor. The "
+        "posterior's is computed, not read off the smoothed curve."
+    )
     yield (
         "prior_and_posterior",
         figure,
@@ -310,7 +314,10 @@ def _curve(record: Record, analysis: str) -> Iterator[Plot]:
     yield (
         analysis,
         figure,
-        f"The Bayes factors {about}, on a log scale. A band shows two standard errors, where they are wide enough to see.",
+        (
+            f"The Bayes factors {about}, on a log scale. A band shows two standard errors, "
+            "where they are wide enough to see."
+        ),
     )
 
 
@@ -332,7 +339,10 @@ def _predictive(record: Record) -> Iterator[Plot]:
     yield (
         "predictive",
         figure,
-        f"The quantiles of the data, and of data simulated under {focus(record)}. The band holds {share} of the simulations.",
+        (
+            f"The quantiles of the data, and of data simulated under {focus(record)}. The band "
+            f"holds {share} of the simulations."
+        ),
     )
 
 

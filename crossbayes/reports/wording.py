@@ -71,7 +71,10 @@ def conclusions(record: Mapping[str, Any]) -> Iterator[str]:
         if row["method"] is None:
             yield f"There is no estimate for {name}."
         elif len(rows) == 1:
-            yield f"The log evidence of {name} is {with_error(row['log_evidence'], row['log_evidence_error'])} ({METHODS[row['method']]}).{flag}"
+            yield (
+                f"The log evidence of {name} is "
+                f"{with_error(row['log_evidence'], row['log_evidence_error'])} ({METHODS[row['method']]}).{flag}"
+            )
         elif name != reference:
             yield _comparison(name, row, reference, rows[reference]) + flag
 

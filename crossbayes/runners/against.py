@@ -124,7 +124,10 @@ def check_against(study: Study, file: Path, name: str | None) -> Check:
         return verdict(
             np.inf,
             0.0,
-            f"{file.name} is a different model: its parameters are {theirs}, and those of {hypothesis.name} are {ours}.",
+            (
+                f"{file.name} is a different model: its parameters are {theirs}, and those of "
+                f"{hypothesis.name} are {ours}."
+            ),
         )
     mass = plan.log_mass[hypothesis.name]
     written = score_written(hypothesis, plan.values, values, count)
@@ -138,7 +141,10 @@ def check_against(study: Study, file: Path, name: str | None) -> Check:
         return verdict(abs(gaps[worst]), limits_[worst])
     offset = np.median(gaps[inside]) if np.isfinite(gaps).all() and inside.any() else np.nan
     if (np.abs(gaps[inside] - offset) <= 2 * limits_[inside] + np.median(limits_)).all() and np.isfinite(offset):
-        message = f"{file.name} has the same posterior, but is off by a constant, {offset:.6g} in the log, so its evidence is wrong."
+        message = (
+            f"{file.name} has the same posterior, but is off by a constant, {offset:.6g} in "
+            "the log, so its evidence is wrong."
+        )
         cure = (
             " Likely cause: ~ instead of target +=, or a bounded prior that is not renormalised."
             if library == "stan"

@@ -58,10 +58,10 @@ def data_tree(fit: Fit, values: Mapping[str, Array], rng: np.random.Generator, p
         {name: (Shape(values[name].shape), values[name]) for name in model.likelihoods}, ()
     )
     if sample.chains and (run := fit.parts[0][1].chains):
-        statistics = {"diverging": run.diverging, "n_steps": run.steps, "energy": run.energy}
+        statistics: dict[str, Array] = {"diverging": run.diverging, "n_steps": run.steps, "energy": run.energy}
         groups["sample_stats"] = _dataset(
             {name: (Shape(), value) for name, value in statistics.items()}, ("chain", "draw")
-        )  # type: ignore[misc]
+        )
     for group, outcomes in predictive.items():
         groups[group] = _dataset(
             {name: (Shape(x.shape[:-1]), np.moveaxis(x, -1, 0)[None]) for name, x in outcomes.items()},

@@ -50,7 +50,10 @@ def posterior_of(
         return of_stan(model, draws, data)
     if callable(model) and draws is not None:
         return _of_arrays(model, draws, **array_options)
-    cure = "Pass a PyMC model and its draws, a NumPyro model and its MCMC, a CmdStanModel and its fit, or a log density and an array."
+    cure = (
+        "Pass a PyMC model and its draws, a NumPyro model and its MCMC, a CmdStanModel and "
+        "its fit, or a log density and an array."
+    )
     raise StudyError(
         f"The evidence of a {type(model).__name__} with a {type(draws).__name__} cannot be computed.", cure
     )

@@ -89,7 +89,8 @@ def _add_sequential(
 
 def _add_predictive(record: dict[str, Any], findings: Findings) -> dict[tuple[str, str], dict[str, Batch]]:
     """From the posterior of the backend that gave each headline."""
-    record["predictive"], outcomes = [], {}
+    record["predictive"] = []
+    outcomes: dict[tuple[str, str], dict[str, Batch]] = {}
     for name, row in record["hypotheses"].items():
         if row["reliable"] and (fit := findings.fits[row["backend"], name]).parts:
             predictions = predict(findings.plan, fit)

@@ -48,6 +48,10 @@ def prior_curves(study: Study, record: Mapping[str, Any]) -> Iterator[dict[str, 
         yield _curve(plain[name], position, wide, next(nulls, None), study.checked.values, record)
 
 
+def _between(first: float, last: float, lower: Array, upper: Array) -> Array:
+    return np.linspace(max(first, lower[0]), min(last, upper[0]), 241)
+
+
 def _curve(
     parameter: Parameter,
     position: int,
@@ -73,8 +77,8 @@ def _curve(
     bulk = quantile(prior.family, args, lower, upper, np.array([0.1, 0.9]))
     at = [] if null is None else [null.pins[parameter.name][position]]
     ends = np.clip([*(reach or bulk), *at], lower, upper)
-    near = np.linspace(*np.clip([ends.min() - np.ptp(ends) / 4, ends.max() + np.ptp(ends) / 10], lower, upper), 241)
-    far = np.linspace(*np.clip([bulk[0] - np.ptp(bulk) / 3, bulk[1] + np.ptp(bulk) / 3], lower, upper), 241)
+    near = _between(ends.min() - np.ptp(ends) / 4, ends.max() + np.ptp(ends) / 10, lower, upper)
+    far = _between(bulk[0] - np.ptp(bulk) / 3, bulk[1] + np.ptp(bulk) / 3, lower, upper)
     keys = list(family_of(prior).arguments)
     scaled = [i for i, key in enumerate(keys) if key in _SCALES or prior.family == "Beta"]
     variants = [

@@ -102,7 +102,8 @@ def _warnings(findings: Findings, hypotheses: dict[str, dict[str, Any]], beyond:
     if beyond:
         yield (
             f"For {listing(beyond)}, the reference checks densities only: quadrature needs at most {MOST_DIMENSIONS} "
-            "continuous parameters, a mode, a density that is not too costly, and a region that can be written as bounds."
+            "continuous parameters, a mode, a density that is not too costly, and a region "
+            "that can be written as bounds."
         )
     if first["log_evidence"] == -math.inf:
         yield f"The data rule out the reference, {reference}, so every Bayes factor against it is infinite."
@@ -110,7 +111,10 @@ def _warnings(findings: Findings, hypotheses: dict[str, dict[str, Any]], beyond:
         if not row["reliable"]:
             yield f"{name} is unreliable: {row['reason']}."
         elif row["log_evidence_error"] > study.precision:
-            yield f"The log evidence of {name} has an error of {row['log_evidence_error']:.2g}, above the precision of {study.precision:g}."
+            yield (
+                f"The log evidence of {name} has an error of {row['log_evidence_error']:.2g}, above "
+                f"the precision of {study.precision:g}."
+            )
     for (backend, name), fit in findings.fits.items():
         if name in hypotheses and hypotheses[name]["reliable"] and not fit.integral.reliable:
             yield f"{backend}'s estimate for {name} was left out: {fit.integral.reason}."

@@ -60,7 +60,7 @@ def resolved_files(study: Study) -> dict[str, str]:
             <= _MOST_LITERAL_VALUES
         ):
             continue
-        file, table = f"data/rows{number}.json", {}
+        file, table = f"data/rows{number}.json", dict[str, Any]()
         for name in group:
             if isinstance(values[name][0], list):
                 columns = {f"{name} {i}": column for i, column in enumerate(zip(*values[name], strict=True))}

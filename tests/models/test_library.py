@@ -193,7 +193,7 @@ def test_a_model_against_an_independent_value_in_any_units(name):
 
 
 def test_the_one_sided_correlation_against_its_reduced_likelihood():
-    """Ly, Verhagen and Wagenmakers (2016) give the likelihood of the correlation alone, with hypergeometric functions."""
+    """Ly, Verhagen and Wagenmakers (2016) give the likelihood of the correlation alone."""
     data = example("correlation")
     r, n = stats.pearsonr(**data).statistic, 10
 

@@ -114,11 +114,18 @@ def test_rounding_never_hides_an_error(value, error):
 def test_the_report_loads_in_chromium(fitness, tmp_path):
     """A second page measures the report in a narrow frame, since the report itself allows no script."""
     (tmp_path / "report.html").write_text(fitness.html(), encoding="utf-8")
-    measure = "d = this.contentDocument; document.title = [d.images.length, [...d.images].filter(i => i.naturalWidth > 0).length, d.documentElement.scrollWidth <= 360, d.querySelector('mfrac').getBoundingClientRect().height > 20]"
+    measure = (
+        "d = this.contentDocument; document.title = [d.images.length, [...d.images].filter(i => i.naturalWidth > "
+        "0).length, d.documentElement.scrollWidth <= 360, "
+        "d.querySelector('mfrac').getBoundingClientRect().height > 20]"
+    )
     (tmp_path / "frame.html").write_text(
         f'<title></title><iframe width="360" src="report.html" onload="{measure}"></iframe>'
     )
-    quiet = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
+    quiet = (
+        "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
+        "--disable-component-update --disable-sync"
+    )
     flags = [
         *quiet.split(),
         "--allow-file-access-from-files",

@@ -96,7 +96,10 @@ def test_a_run_that_is_killed_while_it_writes_leaves_the_earlier_result(tmp_path
     before = contents(tmp_path / "out")
     script = f"""
 import os, signal, sys, crossbayes
-sys.addaudithook(lambda event, args: event == "open" and str(args[0]).endswith(".nc") and os.kill(os.getpid(), signal.SIGKILL))
+def die_at_the_draws(event, args):
+    if event == "open" and str(args[0]).endswith(".nc"):
+        os.kill(os.getpid(), signal.SIGKILL)
+sys.addaudithook(die_at_the_draws)
 crossbayes.run({str(VILLAGERS)!r}, backends="reference", seed=2, out={str(tmp_path / "out")!r})
 """
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == -signal.SIGKILL

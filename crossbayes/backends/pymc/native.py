@@ -55,7 +55,7 @@ def native_posterior(model: Any, draws: Any) -> NativePosterior:
         size = start[model.rvs_to_values[variable].name].size
         scales += range(first, first + size) if model.rvs_to_transforms[variable] is not None and size <= 6 else []
         first += size
-    statistics = draws["sample_stats"] if "sample_stats" in draws else {}
+    statistics = draws.get("sample_stats", {})
     divergences = int(statistics["diverging"].sum()) if "diverging" in statistics else 0
     points = np.array(rows).reshape(*shape, -1)
     return NativePosterior(points, lambda at: gradient(at)[0], gradient, tuple(scales), divergences, _warnings(model))
@@ -80,7 +80,10 @@ def _check_usable(model: Any, draws: Any) -> None:
             "Use floatX=float64, and float64 data.",
         )
     if narrowed := [variable.name for variable in model.free_RVs if _is_narrowed(model, variable)]:
-        cause = f"A transform narrows the support of {listing(narrowed)} without renormalising its prior, so the evidence would be off."
+        cause = (
+            f"A transform narrows the support of {listing(narrowed)} without renormalising its "
+            "prior, so the evidence would be off."
+        )
         raise StudyError(cause, "Use pm.Truncated, or state the constraint as a hypothesis in a study.")
 
 

@@ -38,6 +38,7 @@ def draw_outcomes(
 
 
 def _counts(family: str, args: list[Array], shape: tuple[int, ...], rng: np.random.Generator) -> Array:
+    drawn: Array
     match family, args:
         case "Bernoulli", (p,):
             drawn = rng.uniform(size=shape) < p

@@ -47,7 +47,7 @@ def draw_in_cell(cell: Cell, uniform: Array) -> tuple[Batch, Array]:
                     [evaluate(e, batch) for e in bounds_of(step)],
                 )
                 own, used = uniform[used : used + cell.size_of(step)], used + cell.size_of(step)
-                value = continuous_draw(step.prior, args, *ends, own) if len(own) else own
+                value = continuous_draw(step.prior, args, ends[0], ends[1], own) if len(own) else own
                 batch[step.name] = value if step.size is not None else value[0]
                 if step.bounds and step.prior.family in TAILS:
                     log_weights += total(np.broadcast_to(log_mass(step.prior.family, args, *ends), own.shape))
@@ -86,7 +86,8 @@ def _pinned_draw(parameter: Parameter, hypothesis: Hypothesis, batch: Batch, uni
     """A draw whose free elements follow their distribution given the pinned ones."""
     prior, pins = parameter.prior, hypothesis.pins.get(parameter.name, {})
     args = [evaluate(arg, batch) for arg in prior.args]
-    value = continuous_draw(prior, args, *(evaluate(end, batch) for end in support_of(prior)), uniform)
+    lower, upper = (evaluate(end, batch) for end in support_of(prior))
+    value = continuous_draw(prior, args, lower, upper, uniform)
     pinned, numbers = list(pins), np.array(list(pins.values()))[:, None]
     if pins and prior.family == "Dirichlet":
         value[pinned] = 0

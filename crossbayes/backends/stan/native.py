@@ -173,7 +173,7 @@ def _declared_data(
     info: Any, values: dict[str, Any], parameters: dict[str, Array], source: str, file: Path
 ) -> dict[str, Any]:
     """A size that the study lacks, the N of vector[N] y, is read off the value that it is the size of."""
-    code, sizes = _without_comments(source), {}
+    code, sizes = _without_comments(source), dict[str, int]()
     for name, value in (parameters | values).items():
         dims = (
             re.findall(r"\[([^\]]*)\]", _declaration(name, code)) if name in info["inputs"] | info["parameters"] else []

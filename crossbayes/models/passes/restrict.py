@@ -255,7 +255,7 @@ class _Solver:
             if ZERO in widths or lowers == [Number(np.inf)] or uppers == [Number(-np.inf)]:
                 return None
             inequalities = ends[0] + widths
-            bounds[self.elements[last]] = _extreme(lowers, "maximum"), _extreme(uppers, "minimum")
+            bounds[self.elements[last]] = _folded(lowers, "maximum"), _folded(uppers, "minimum")
 
     def _binding(self, ends: list[Expr], op: str) -> list[Expr]:
         """Leaves out each bound that another always beats."""
@@ -274,8 +274,8 @@ class _Solver:
 
 
 def _total(parts: list[Expr]) -> Expr:
-    return simplify(reduce(lambda total, part: call("+", total, part), parts, ZERO))
+    return simplify(_folded([ZERO, *parts], "+"))
 
 
-def _extreme(ends: list[Expr], op: str) -> Expr:
-    return reduce(lambda one, other: call(op, one, other), ends)
+def _folded(parts: list[Expr], op: str) -> Expr:
+    return reduce(lambda one, other: call(op, one, other), parts)

@@ -72,6 +72,7 @@ def stein_identities(fit: Fit) -> Iterator[Comparison]:
         subjects += [subject + where for subject in (*own, "the spread of all parameters together")]
         found.append(stein_means(part.posterior.points, part.posterior.gradient))
     if subjects:
+        means, errors = np.hstack(found)
         name, cause = fit.hypothesis.name, "draws that do not follow the backend's own density"
         yield Comparison(
             "sampler",
@@ -80,7 +81,8 @@ def stein_identities(fit: Fit) -> Iterator[Comparison]:
             (fit.backend,),
             ((fit.backend, name),),
             subjects,
-            *np.hstack(found),
+            means,
+            errors,
             _CHAIN_DOF,
             cause,
         )
@@ -91,7 +93,7 @@ def _sources(*fits: Fit) -> tuple[tuple[str, str], ...]:
 
 
 def posteriors(fits: Sequence[Fit]) -> Iterator[Comparison]:
-    """Means, spreads and tail shares. Values are clipped at common far quantiles, so that heavy tails have errors too."""
+    """Means, spreads and tail shares. Values are clipped at far quantiles, so that heavy tails have errors too."""
     fits = [fit for fit in fits if fit.parts and fit.integral.reliable]
     if len(fits) < 2 or not _sources(*fits):
         return

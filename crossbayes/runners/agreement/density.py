@@ -105,7 +105,7 @@ def check_density(
     gaps, counted = difference(own, written, cell.dimension, everywhere=cell.states is not None)
     worst = int(np.argmax(np.where(counted, np.nan_to_num(np.abs(gaps) / written.limit, nan=np.inf), -1)))
     passed = bool(counted.any() and abs(gaps[worst]) <= written.limit[worst])
-    blamed, message = (), ""
+    blamed, message = tuple[str, ...](), ""
     if not passed:
         blamed, message = _explained(backend, model, cell, points[counted], gaps[counted], written, counted)
     parties = (REFERENCE,) if backend == REFERENCE else (backend, REFERENCE)
@@ -144,6 +144,9 @@ def _explained(
     if shared:
         return (
             (SHARED,),
-            f"The program that all backends share differs from the model as written {how}{where}. This is a fault in crossbayes.",
+            (
+                "The program that all backends share differs from the model as written "
+                f"{how}{where}. This is a fault in crossbayes."
+            ),
         )
     return (backend,), f"{backend} differs from the model as written {how}{where}. Likely cause: {cause}."

@@ -13,7 +13,7 @@ _EPSILON = np.finfo(float).eps
 
 def check_jacobian(backend: str, model: Model, cell: Cell, hypothesis: str, points: Array) -> Check:
     """Each draw depends on earlier ones only, so the determinant is a product over the draws."""
-    moves, blocks = [], []
+    moves, blocks = list[Array](), []
     for draw in cell.program.draws:
         axes = np.eye(cell.dimension)[cell.layout[draw.name]] if draw.prior.family == "Dirichlet" else None
         if axes is None:  # its elements do not depend on each other, so one step moves them all

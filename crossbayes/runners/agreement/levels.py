@@ -66,7 +66,10 @@ def convergence_checks(fit: Fit) -> Iterator[Check]:
     """A backend's chains against each other. The remedies have already drawn afresh."""
     for health in (part.health for part in fit.cells if part.health):
         passed = health.r_hat <= WORST_R_HAT
-        message = f"{fit.backend}'s chains disagree, with R-hat {health.r_hat:.3g}. Likely cause: a stuck chain, separated modes, or an improper posterior."
+        message = (
+            f"{fit.backend}'s chains disagree, with R-hat {health.r_hat:.3g}. Likely cause: a stuck "
+            "chain, separated modes, or an improper posterior."
+        )
         failure = () if passed else ((fit.backend,), message)
         yield Check(
             "sampler", "convergence", fit.hypothesis.name, (fit.backend,), health.r_hat, WORST_R_HAT, passed, *failure

@@ -1,4 +1,4 @@
-"""The density level, continued: the cells against the hypothesis as written. Only the reference can see these faults."""
+"""The density level, continued: the cells against the hypothesis as written. Only the reference sees these faults."""
 
 import math
 from collections.abc import Iterator

@@ -51,7 +51,7 @@ def curve(
         plan.evidence_only = True
         plan.similar = earlier.surveys if earlier and number % _FULL_SURVEY_EVERY else {}
         found = {hypothesis.name: cheapest_evidence(plan, hypothesis, sampler) for hypothesis in plan.listed}
-        reference, rows = next(iter(found.values()))[0], {}
+        reference, rows = next(iter(found.values()))[0], dict[str, dict[str, Any]]()
         for name, (evidence, backend, method) in found.items():
             log_bf = evidence - reference if rows else Estimate(0.0, 0.0, evidence.reason)
             rows[name] = {"log_bf": log_bf.value, "error": log_bf.error, "backend": backend, "method": method}

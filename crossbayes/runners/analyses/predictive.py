@@ -1,7 +1,7 @@
 """Prior and posterior predictive draws and checks (Gelman, Meng and Stern 1996)."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +19,7 @@ from crossbayes.runners.seeds import generator_for
 
 _NUMBERS_AT_ONCE, _MOST_NUMBERS, _MOST_KEPT = 2**20, 2**25, 2**21
 _MOST_TRIES = 200  # batches of prior draws, to fill a region by rejection
-_STATISTICS = {"mean": np.mean, "sd": np.std, "min": np.min, "max": np.max}
+_STATISTICS: dict[str, Callable[..., Any]] = {"mean": np.mean, "sd": np.std, "min": np.min, "max": np.max}
 _SHARES = np.linspace(0, 1, 41)
 
 
@@ -101,7 +101,7 @@ def _summary(
     chunks: Iterator[Array], observed: Array, plan: Plan, effective: float, rng: np.random.Generator
 ) -> tuple[dict[str, Any], Array]:
     """A new observation is that of a row picked at random. Ties with the observed statistic count half."""
-    statistics = _STATISTICS if observed.size > 1 else {"mean": np.mean}
+    statistics = _STATISTICS if observed.size > 1 else {"mean": _STATISTICS["mean"]}
     kept, by_draw, fresh = list[Array](), [], []
     with np.errstate(all="ignore"):
         for chunk in chunks:

@@ -64,7 +64,10 @@ def _paired(group: list[Variable], options: TableOptions) -> list[Variable]:
     for variable in apart:
         own = _keys(variable, options)
         if unmatched := sorted(own.keys() ^ order.keys()):
-            cause = f"{first.name} and {variable.name} cannot be paired: only one of them has the {options.key} {listing(unmatched)}."
+            cause = (
+                f"{first.name} and {variable.name} cannot be paired: only one of them has the "
+                f"{options.key} {listing(unmatched)}."
+            )
             raise StudyError(
                 cause, "Add the missing rows, with an empty value if there is none, or remove the others.", variable.at
             )

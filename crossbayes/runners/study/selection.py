@@ -47,6 +47,7 @@ class Sources:
 def select_variables(needs: Needs, sources: Sources, warnings: list[str]) -> list[Variable]:
     selections: dict[str, tuple[Selection, Place | None]] = {}
     variables = []
+    at: Place | None
     for name, use in needs.names.items():
         entry, at = sources.entries.get(name), sources.document.place("data", name)
         if isinstance(entry, Mapping):
@@ -168,9 +169,9 @@ def _selected(
         )
         values = values if selection.columns else values[:, 0]
     else:
-        column = table.column(_columns(selection)[0], at)
+        texts = table.column(_columns(selection)[0], at)
         values = _labels(
-            [str(column[i]) for i in positions], options, Place(table.name, entry=f"column {selection.column}")
+            [str(texts[i]) for i in positions], options, Place(table.name, entry=f"column {selection.column}")
         )
     return Variable(name, values, at, tuple(_columns(selection)), table, positions)
 

@@ -88,7 +88,7 @@ def _text(cell: Any) -> str:
 
 def _positions(header: list[str], wanted: Collection[str], name: str) -> dict[str, int]:
     """An exact name wins; otherwise letter case is ignored."""
-    positions = {}
+    positions: dict[str, int] = {}
     for want in wanted:
         found = [i for i, cell in enumerate(header) if cell == tidy(want)]
         found = found or [i for i, cell in enumerate(header) if cell.casefold() == tidy(want).casefold()]
