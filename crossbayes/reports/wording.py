@@ -120,4 +120,4 @@ def failure_messages(checks: list[dict[str, Any]]) -> list[str]:
         sound = list(dict.fromkeys(name for other in same if other["passed"] for name in other["backends"]))
         agreeing = f" {', '.join(sound)} agree." if len(sound) > 1 and not set(sound) & set(check["blamed"]) else ""
         found.setdefault(f"{check['level']} level: {check['message']}{agreeing}", []).append(check["hypothesis"])
-    return [f"Under {', '.join(names)}, {message}" for message, names in found.items()]
+    return [f"Under {', '.join(dict.fromkeys(names))}, {message}" for message, names in found.items()]

@@ -74,7 +74,7 @@ TRUNCATABLE = [name for name in ROWS if name not in UNTRUNCATABLE and not FAMILI
 # Arguments, the two bounds and an observation. The others take their first case between bounds near it.
 FAR_TRUNCATIONS = {
     "Normal": [(0, 1, 40, 41, 40.01), (0, 1, -41, -40, -40.01)],
-    "StudentT": [(3.5, 0, 1, 1e4, 1e5, 2e4)],
+    "StudentT": [(3.5, 0, 1, 1e4, 1e5, 2e4), (1e-4, 0, 1, -30, 50, 1)],
     "Cauchy": [(0, 1, -1e9, -1e8, -2e8)],
     "Logistic": [(0, 1, 200, 201, 200.5)],
     "Laplace": [(0, 1, -201, -200, -200.5)],

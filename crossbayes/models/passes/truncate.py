@@ -43,9 +43,17 @@ def _log(op: str, *args: Expr | float) -> Expr:
 
 
 def _student(df: Expr, z: Expr) -> Expr:
-    """F(z) = I_x(df/2, df/2) with x = (1 + z / sqrt(df + z^2)) / 2, written so that a small x is exact."""
-    half = call("/", df, 2)
-    return _log("inc_beta", half, half, call("expit", call("*", 2, call("asinh", call("/", z, call("sqrt", df))))))
+    """F(z) = I_x(df/2, df/2) with x = (1 + z / sqrt(df + z^2)) / 2.
+
+    Only a small x keeps its digits, so each side of zero has a factor that is constant on the other side.
+    """
+
+    def below(at: Expr) -> Expr:
+        half = call("/", df, 2)
+        return call("inc_beta", half, half, call("expit", call("*", 2, call("asinh", call("/", at, call("sqrt", df))))))
+
+    upper_half = call("log1p", call("neg", below(call("neg", call("maximum", z, 0)))))
+    return call("+", _log("*", 2, below(call("minimum", z, 0))), upper_half)
 
 
 def _laplace(z: Expr) -> Expr:

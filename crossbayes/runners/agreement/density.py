@@ -61,7 +61,9 @@ def score_written(hypothesis: Hypothesis, values: Mapping[str, Array], parameter
             return value
         moves = rng.choice([-_NUDGE, _NUDGE], value.shape).reshape(-1, count)
         moves[list(hypothesis.pins.get(name, {}))] = 0
-        return value * (1 + moves.reshape(value.shape))
+        # An element of a simplex may be one minus the others, so its rounding is not relative to its size.
+        size = 1 if hypothesis.model.parameters[name].prior.family == "Dirichlet" else value
+        return value + size * moves.reshape(value.shape)
 
     (terms, size), (moved, _) = score(parameters), score({name: nudged(name, x) for name, x in parameters.items()})
     with np.errstate(invalid="ignore"):

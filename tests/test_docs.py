@@ -1,0 +1,53 @@
+"""What the manual shows is run, or held against the code."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from scipy import integrate, stats
+
+import crossbayes
+from crossbayes.models.catalogue import FAMILIES
+from crossbayes.models.expressions import FUNCTIONS
+from crossbayes.runners.study.model_files import library_summary
+from crossbayes.runners.study.schema import json_schema
+from tests.helpers import ROOT, assert_evidence, run
+
+
+def page(name):
+    return (ROOT / "docs" / name).read_text(encoding="utf-8")
+
+
+def blocks(name, language):
+    return re.findall(rf"```{language}\n(.*?)```", page(name), re.DOTALL)
+
+
+def test_the_tutorial(tmp_path):
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    subprocess.run(["bash", "-ec", "\n".join(blocks("tutorial.md", "sh"))], cwd=tmp_path, env=environment, check=True)
+    t = stats.ttest_ind([455, 431, 478, 420, 466], [412, 398, 441, 405, 423]).statistic
+    marginal = integrate.quad(lambda d: stats.nct.pdf(t, 8, d * 2.5**0.5) * stats.cauchy.pdf(d, 0, 0.5**0.5), -3, 8)[0]
+    factor = marginal / stats.t.pdf(t, 8)
+    assert f"about {factor:.1f} times" in page("tutorial.md")
+    assert_evidence(
+        crossbayes.load(tmp_path / "results").record, {"H1": np.log(factor)}, ["pymc", "stan"], "log_bf", 1e-6
+    )
+
+
+def test_the_language_page_has_a_study_that_runs_and_the_whole_vocabulary(tmp_path):
+    (tmp_path / "study.yaml").write_text(blocks("language.md", "yaml")[0], encoding="utf-8")
+    assert run(tmp_path / "study.yaml")["exit_code"] == 0
+    assert all(f"{name}({', '.join(family.arguments)})" in page("language.md") for name, family in FAMILIES.items())
+    assert all(re.search(rf"\b{name}\b", page("language.md")) for name in FUNCTIONS)
+
+
+def test_the_models_page_and_the_schema_are_current():
+    for name, about in library_summary().items():
+        assert f"| `{name}` | {about['tests'].rstrip('.')}. | {about['data']} | {about['priors']} |" in page(
+            "models.md"
+        )
+    assert json.loads(page("study.schema.json")) == json_schema()
