@@ -47,7 +47,6 @@ def test_the_language_page_has_a_study_that_runs_and_the_whole_vocabulary(tmp_pa
 
 def test_the_models_page_and_the_schema_are_current():
     for name, about in library_summary().items():
-        assert f"| `{name}` | {about['tests'].rstrip('.')}. | {about['data']} | {about['priors']} |" in page(
-            "models.md"
-        )
+        row = f"| `{name}` | {about['tests'].rstrip('.')}. | {about['data']} | {about['priors']} |"
+        assert row in page("models.md")
     assert json.loads(page("study.schema.json")) == json_schema()

@@ -44,6 +44,7 @@ def check_arguments(hypothesis: Hypothesis, values: Mapping[str, Array]) -> None
         if hypothesis.free_elements(name):
             _check_distribution(name, entry.prior, hypothesis, batch, everywhere)
         batch[name] = _across_support(entry, hypothesis.pins.get(name, {}), batch, values, count, rng)
+    _check_random_positions(() if hypothesis.region is None else (hypothesis.region,), model, batch)
     inside = everywhere if hypothesis.region is None else everywhere & evaluate(hypothesis.region, batch).astype(bool)
     for name, dist in model.likelihoods.items():
         _check_random_positions(dist.expressions, model, batch)
@@ -141,7 +142,7 @@ def _check_distribution(name: str, dist: Distribution, hypothesis: Hypothesis, b
         example = np.broadcast_to(value, wrong.shape)[wrong][0]
         needed, cure = _DOMAINS[domain]
         if key == "width":
-            needed, cure = "positive", "Keep the lower bound below the upper one, for every value of the priors."
+            needed, cure = "positive", "Keep the lower bound below the upper one."
         cause = f"The {key} of {name}'s {dist.family}, {text_of(expr)}, must be {needed}"
         pinned = [parent for parent in involved if parent in hypothesis.pins]
         if pinned and example == 0 and name in model.parameters:
@@ -154,7 +155,7 @@ def _check_distribution(name: str, dist: Distribution, hypothesis: Hypothesis, b
             cause += f", but the prior of {listing(free)} lets it be otherwise, which would silently lose evidence."
         else:
             cause += (f" under {hypothesis.name}" if pinned else "") + f", but it has the value {example:g}."
-            cure = cure if domain in ("real", "simplex", "weights") else "Correct the value."
+            cure = cure if key == "width" or domain in ("real", "simplex", "weights") else "Correct the value."
         raise StudyError(cause, cure, dist.at)
     if dist.family == "Discrete":
         states = evaluate(dist.args[0], batch)

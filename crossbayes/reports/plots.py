@@ -10,6 +10,7 @@ import numpy as np
 from matplotlib import font_manager
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
+from matplotlib.ticker import LogLocator, MaxNLocator
 from scipy.ndimage import gaussian_filter1d
 from scipy.special import expit
 
@@ -276,6 +277,20 @@ def _posteriors(outcome: Outcome) -> Iterator[Plot]:
     yield "posteriors", figure, f"Each backend's posterior under {hypothesis}."
 
 
+def _label_powers(axes: Any) -> None:
+    """The axis holds log10 of a Bayes factor, which may be beyond a float; its ticks show round factors."""
+    low, high = axes.get_ylim()
+    if high - low > 3 or max(abs(low), abs(high)) > 100:
+        axes.locator_params(axis="y", integer=True)
+    else:
+        ticks = LogLocator(subs=(1, 2, 5)) if high - low > 0.9 else MaxNLocator(5)
+        factors = [x for x in ticks.tick_values(10**low, 10**high) if 10**low <= x <= 10**high]
+        axes.set_yticks(np.log10(factors))
+    axes.yaxis.set_major_formatter(
+        lambda power, _: f"{10**power:,.6g}" if abs(power) < 5 else f"{10 ** (power % 1):.3g}e{math.floor(power)}"
+    )
+
+
 def _curve(record: Record, analysis: str) -> Iterator[Plot]:
     if not (points := record.get(analysis)) or not (names := _others(record)):
         return
@@ -297,17 +312,7 @@ def _curve(record: Record, analysis: str) -> Iterator[Plot]:
             axes.fill_between(x, y - 2 * error, y + 2 * error, color=line.get_color(), alpha=0.2, linewidth=0)
         axes.set(xlabel=along, ylabel=f"Bayes factor against {record['reference']}", title=name if held else "")
     for axes in every:
-        axes.yaxis.set_major_formatter(
-            lambda power, _: (
-                f"{10**power:.3g}"
-                if abs(power) < 3
-                else f"{10**power:,.0f}"
-                if 0 < power < 6
-                else f"{10 ** (power % 1):.2g}e{math.floor(power)}"
-            )
-        )
-        if np.ptp(axes.get_ylim()) > 2:
-            axes.locator_params(axis="y", integer=True)
+        _label_powers(axes)
         axes.grid(axis="y", linewidth=0.4, color="#dddddd")
         axes.legend()
     about = f"for other values of {along}" if analysis == "sensitivity" else "as the rows accrue"

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import Any
 
-from crossbayes.reports.wording import METHODS, bayes_factor_text, number, probability_text, real, with_error
+from crossbayes.reports.wording import METHODS, bayes_factor_text, number, probability_text, real, rounded, with_error
 
 type Record = Mapping[str, Any]
 
@@ -57,7 +58,7 @@ def hypotheses_table(record: Record) -> Table:
         ]
         for name, row in record["hypotheses"].items()
     ]
-    header = ["", f"BF against {reference}", "P(H)", "P(H | data)", f"of H and {reference}", "region's mass"]
+    header = ["", f"BF against {reference}", "P(H)", "P(H | data)", f"with only {reference}", "region's mass"]
     used = [i for i in range(len(header)) if any(row[i] != "–" for row in rows)]
     return Table(
         "Hypotheses", [header[i] for i in used], [[row[i] for i in used] for row in rows] if len(rows) > 1 else []
@@ -164,7 +165,7 @@ def data_table(record: Record) -> Table:
         for name, row in record["data"]["variables"].items()
     ]
     notes = [
-        f"{table['table']}: {table['read']} rows read, {table['used']} used, {table['dropped']} dropped"
+        f"{PurePath(table['table']).name}: {table['read']} rows read, {table['used']} used, {table['dropped']} dropped"
         + (f", {table['not_selected']} not selected." if table["not_selected"] else ".")
         for table in record["data"]["tables"]
     ]
@@ -192,34 +193,18 @@ def curve_table(record: Record, analysis: str, most: int | None = None) -> Table
 
 
 def predictive_table(record: Record, hypothesis: str | None = None) -> Table:
-    own = [row for row in record.get("predictive") or [] if hypothesis in (None, row["hypothesis"])]
-    header = [
-        "",
-        "variable",
-        "from the",
-        "new observation",
-        "P(mean ≥ seen)",
-        "P(sd ≥ seen)",
-        "P(min ≥ seen)",
-        "P(max ≥ seen)",
-    ]
-    rows = [
-        [
-            row["hypothesis"],
-            row["name"],
-            row["given"],
-            f"{number(row['new']['median'])} ({number(row['new']['lower'])} to {number(row['new']['upper'])})",
-        ]
-        + [
-            with_error(row["checks"][key]["p"], row["checks"][key]["error"], 2) if key in row["checks"] else "–"
-            for key in ("mean", "sd", "min", "max")
-        ]
-        for row in own
-    ]
-    return Table(
-        "Predictive checks",
-        header,
-        rows,
-        3,
-        "A probability near 0 or 1 means that the model seldom predicts data like these.",
+    statistics, rows = ("mean", "sd", "min", "max"), []
+    for row in (row for row in record.get("predictive") or [] if hypothesis in (None, row["hypothesis"])):
+        median, lower, upper = (
+            rounded(row["new"][key], row["new"][f"{key}_error"]) for key in ("median", "lower", "upper")
+        )
+        checks = [f"{row['checks'][key]['p']:.2f}" if key in row["checks"] else "–" for key in statistics]
+        rows.append([row["hypothesis"], row["name"], row["given"], f"{median} ({lower} to {upper})", *checks])
+    error = max(
+        (check["error"] for row in record.get("predictive") or [] for check in row["checks"].values()), default=0
     )
+    note = (
+        f"Under each statistic is the probability that a simulated one exceeds the observed (± {error:.2f} at most). "
+        "Near 0 or 1, the model seldom predicts data like these."
+    )
+    return Table("Predictive checks", ["", "variable", "from the", "new observation", *statistics], rows, 3, note)

@@ -38,6 +38,11 @@ def with_error(value: Any, error: Any, most: int = 6) -> str:
     return shown if e == 0 else f"{shown} ± {max(e, 10.0**-decimals):.{decimals}f}"
 
 
+def rounded(value: Any, error: Any) -> str:
+    """Only the digits that the error leaves meaningful."""
+    return number(with_error(value, error).split(" ")[0]) if math.isfinite(real(value)) else number(value)
+
+
 def bayes_factor_text(log_bf: Any, error: Any) -> str:
     """The Bayes factor with its error, however far beyond a float's range."""
     x, e = real(log_bf), real(error)

@@ -14,9 +14,10 @@ from crossbayes.models.spec import Hypothesis
 from crossbayes.runners.masses import as_event, is_partition, log_prior_mass
 from crossbayes.runners.seeds import generator_for
 from crossbayes.runners.study.load import Study
-from crossbayes.runners.survey import Survey, never_falls_off, survey
+from crossbayes.runners.survey import Survey, mass_out_of_reach, never_falls_off, survey
 
 UNLISTED = "(unconstrained)"
+_MOST_LOST = 0.01
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,15 @@ class Plan:
             if key not in self.surveys:
                 self.surveys[key] = survey(cell, rng, self.similar.get(key))
             return self.surveys[key]
+
+    def qualified(self, estimate: Estimate, hypothesis: Hypothesis, index: int, form: Form) -> Estimate:
+        """A cell's estimate, with the doubts that hold whoever made it."""
+        found = self.survey(hypothesis, index, form)
+        lost = self._once(("lost", hypothesis.name, index, found.cell.program), lambda: mass_out_of_reach(found))
+        reason = self.impropriety(hypothesis, index)
+        if reason is None and lost > _MOST_LOST:
+            reason = "part of the posterior lies closer to a bound than a double can resolve; use a less extreme prior"
+        return Estimate(estimate.value, math.hypot(estimate.error, lost), reason or estimate.reason)
 
     def impropriety(self, hypothesis: Hypothesis, index: int) -> str | None:
         """Why the cell's posterior cannot be proper. A hierarchy shows its plateau only when it is not centred."""

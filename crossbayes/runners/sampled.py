@@ -162,6 +162,7 @@ class _CellSampler:
         if missed > NEEDS_A_CHAIN:
             doubt = doubt or "the posterior has separated modes, and the chains did not visit them all"
         estimate = Estimate(estimate.value, math.hypot(estimate.error, missed), doubt or estimate.reason)
+        estimate = self.plan.qualified(estimate, self.hypothesis, self.index, attempt.form)
         weights = inside(points) * 1.0 if cell.leftover else np.ones(len(points))
         sample = sample_at(model, cell, points, weights / weights.sum(), shape[0]) if weights.sum() > 1 else None
         method = "region" if cell.leftover else "bridge"

@@ -20,6 +20,7 @@ _WORK = 3e7  # densities times their cost, for the search for modes
 _MOST_DIMENSIONS = 40
 _NOTICEABLE = 1e-10  # a mode's share of the mass
 NEEDS_A_CHAIN = 1e-3
+_WALK = np.concatenate([np.arange(60.0), np.arange(60, 800, 10)])  # exp(-800) is below the smallest double
 
 
 @dataclass(frozen=True)
@@ -113,6 +114,27 @@ def never_falls_off(found: Survey, improper: Collection[str]) -> str | None:
             if (np.isfinite(mass[1::2]) & (mass[1::2] > mass[::2] - 0.5)).any():
                 return draw.term.name
     return None
+
+
+def mass_out_of_reach(found: Survey) -> float:
+    """Roughly the share of the posterior that lies closer to a bound than a double can resolve.
+
+    Under Beta(0.2, 0.2), after successes alone, a thousandth of it is within 1e-16 of 1. No estimator sees that part,
+    so it is read off the slope of the density along each bounded coordinate, just before the density fails.
+    """
+    cell, log_density, lost = found.cell, Interpreter(found.cell).evaluate, 0.0
+    centre = found.modes[0].point if found.modes else found.scattered[0]
+    moves = np.eye(cell.dimension)[scale_coordinates(cell)[:_MOST_DIMENSIONS]]
+    moves = np.vstack([moves, -moves])
+    here, *away = log_density(np.vstack([centre, centre + 12 * moves]))
+    for move in moves[np.array(away) > here - 12]:  # what falls faster leaves less than 1e-13 out of reach
+        heights = log_density(centre + _WALK[:, None] * move)
+        last = int(np.argmin(np.isfinite(heights))) - 1
+        if last > 6:
+            slope = max((heights[last - 6] - heights[last]) / (_WALK[last] - _WALK[last - 6]), 1e-6)
+            seen = np.trapezoid(np.exp(heights[:last] - heights[:last].max()), _WALK[:last])
+            lost += np.exp(heights[last - 1] - heights[:last].max()) / slope / seen
+    return min(float(lost), 1.0)
 
 
 def scale_coordinates(cell: Cell) -> list[int]:

@@ -85,8 +85,7 @@ def _integrated(plan: Plan, hypothesis: Hypothesis, index: int, form: Form) -> C
         return None
     goal = plan.study.precision / 10 if plan.evidence_only else GOAL
     integral = integrate(model.evaluate, found.modes, cell.cost, plan.study.precision, cell.program.smooth, goal)
-    reason = plan.impropriety(hypothesis, index) or integral.estimate.reason
-    fit = CellFit(cell, form, model, "quadrature", replace(integral.estimate, reason=reason))
+    fit = CellFit(cell, form, model, "quadrature", plan.qualified(integral.estimate, hypothesis, index, form))
     if plan.evidence_only:
         return fit
 

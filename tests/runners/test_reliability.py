@@ -70,3 +70,10 @@ def test_beyond_quadrature_is_exit_3_only_for_the_reference_alone():
     record = run(source, "numpyro,reference")
     assert_evidence(record, {"H1": stats.norm.logpdf(EFFECTS / 10, 0, 2**0.5).sum()}, ["numpyro"])
     assert "checks densities only" in record["warnings"][0]
+
+
+@pytest.mark.parametrize("shape", [0.5, 0.3, 0.2, 0.01])
+def test_mass_closer_to_a_bound_than_a_double_resolves_is_in_the_error_or_flagged(shape):
+    row = run(study({"p": f"Beta({shape}, {shape})"}, {"k": "Binomial(10, p)"}, data={"k": 10}))["hypotheses"]["H1"]
+    missed = abs(row["log_evidence"] - stats.betabinom.logpmf(10, 10, shape, shape))
+    assert missed < 2 * row["log_evidence_error"] < 0.01 if shape > 0.1 else not row["reliable"]

@@ -8,6 +8,7 @@ from crossbayes.models.spec import Array
 from crossbayes.runners.agreement.checks import Check
 
 _STEP = 1e-4
+_BEYOND_ANY_LOG = 750
 _EPSILON = np.finfo(float).eps
 
 
@@ -22,7 +23,7 @@ def check_jacobian(backend: str, model: Model, cell: Cell, hypothesis: str, poin
         if axes.any():
             blocks.append((draw, slice(len(moves), len(moves) + len(axes))))
             moves += list(axes)
-    steps = _STEP * np.array(moves)[:, None] * np.where(np.abs(points) > 40, np.abs(points), 1)
+    steps = _STEP * np.array(moves)[:, None] * np.where(np.abs(points) > _BEYOND_ANY_LOG, np.abs(points), 1)
     ahead, behind = (model.values((points + sign * steps).reshape(-1, cell.dimension)) for sign in (1, -1))
     expected, limit = np.zeros(len(points)), np.full(len(points), 1e-6 * (1 + cell.dimension))
     with np.errstate(all="ignore"):
