@@ -30,6 +30,7 @@ from crossbayes.models.spec import Array
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
 _idle: dict[str, "Worker"] = {}
+os.register_at_fork(after_in_child=_idle.clear)  # two processes must not talk to one worker
 
 
 def cores() -> int:
@@ -111,6 +112,8 @@ class Worker:
         return RemoteModel(self, handle)
 
     def stop(self) -> None:
+        if not self.scratch.exists():  # stopped already, and its number may be another process's by now
+            return
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self.process.pid, signal.SIGKILL)
         self.process.communicate()

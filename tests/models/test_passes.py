@@ -33,7 +33,7 @@ REGIONS = st.recursive(
 )
 
 
-@settings(max_examples=200)
+@settings(max_examples=300)
 @given(REGIONS)
 def test_a_point_of_a_region_lies_in_exactly_one_piece(region):
     priors = {"a": "Normal(0, 1)", "b": "Normal(0, 1)", "s": "HalfNormal(1)"}

@@ -88,6 +88,7 @@ def test_numbers_survive_any_separator_and_decimal_mark(tmp_path_factory, number
         (CLEAN.replace("17", "inf"), "line 5.*infinite"),
         (CLEAN.replace("club", "member"), "(?s)has 'club' in the column group.*'member', 'none'"),
         (CLEAN.replace("2,club", "2,Club"), "'club', 'Club' differ only by letter case"),
+        (CLEAN.replace("2,club", "2,club."), "'club', 'club.' differ only"),
         (CLEAN.replace("score", "scores"), r"(?s)no column score.*Did you mean scores\?"),
         (CLEAN.replace("id", "score"), "are all called score"),
         (CLEAN.replace("0.5", "0,5"), "line 4.*4 cells"),
@@ -99,6 +100,11 @@ def test_numbers_survive_any_separator_and_decimal_mark(tmp_path_factory, number
 def test_a_table_that_cannot_be_read_without_guessing(tmp_path, content, words):
     with pytest.raises(StudyError, match=words):
         loaded(tmp_path, content)
+
+
+def test_a_rare_label_that_holds_the_wanted_one_is_pointed_out(tmp_path):
+    study = loaded(tmp_path, CLEAN + "5,club,2\n" * 20 + "6,<b>club</b>,1\n")
+    assert study.warnings == ("The label '<b>club</b>' in group is not counted as 'club'.",)
 
 
 def test_letter_case_as_the_user_states_it(tmp_path):

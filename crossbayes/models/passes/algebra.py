@@ -138,6 +138,15 @@ def affine(expr: Expr, unknown: str) -> tuple[Expr, Expr] | None:
     return None
 
 
+def cancelled(expr: Expr) -> Expr:
+    """The expression without the names that only seem to matter, as mu in (mu + d) - (mu - d)."""
+    expr = simplify(expr)
+    for name in names_in(expr):
+        if (line := affine(expr, name)) and line[0] == ZERO:
+            expr = line[1]
+    return expr
+
+
 def isolate(positive: Expr, unknown: str, ranges: Ranges) -> tuple[int, Expr] | None:
     """Solves `positive > 0`: (1, b) means unknown > b, (-1, b) means unknown < b, and (0, e) means e > 0."""
     return _isolate(positive, 1, ZERO, unknown, ranges)

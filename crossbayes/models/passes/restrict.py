@@ -13,7 +13,7 @@ import numpy as np
 from crossbayes.models.catalogue import family_of, is_infinite, support_of
 from crossbayes.models.evaluate import evaluate_once
 from crossbayes.models.expressions import COMPARISONS, ELEMENTWISE, Apply, Expr, Name, Number, call, names_in
-from crossbayes.models.passes.algebra import EVERYTHING, ZERO, Range, isolate, range_of, simplify
+from crossbayes.models.passes.algebra import EVERYTHING, ZERO, Range, cancelled, isolate, range_of, simplify
 from crossbayes.models.program import rank_of
 from crossbayes.models.spec import Array, Deterministic, Hypothesis, Parameter
 
@@ -189,6 +189,8 @@ class _Solver:
         return _connect("and", [self._comparison(region.op, *pair) for pair in sides])
 
     def _comparison(self, op: str, left: Expr, right: Expr) -> Expr | bool:
+        if cancelled(call("-", left, right)) == ZERO:  # the sides are equal everywhere, so strictness decides
+            left = right = ZERO
         if isinstance(left, Number) and isinstance(right, Number):
             return bool(evaluate_once(call(op, left, right), {}))
         if op == "==":
@@ -246,7 +248,7 @@ class _Solver:
             ends: dict[int, list[Expr]] = {1: [support[0]], -1: [support[1]], 0: []}
             for gap in inequalities:
                 solved = isolate(gap, last, self.range) if last in names_in(gap) else (0, gap)
-                if solved is None:
+                if solved is None or solved == (0, ZERO):
                     raise _UnsolvableError
                 ends[solved[0]].append(solved[1])
             lowers, uppers = self._binding(ends[1], "max"), self._binding(ends[-1], "min")

@@ -115,17 +115,24 @@ def labels(cells: Cells) -> tuple[list[str], NDArray[np.intp]]:
     return list(order), np.array([codes[text] for text in texts], dtype=np.intp)
 
 
+def folded(label: str) -> str:
+    """What is left of a label without its letter case and a stray closing mark."""
+    return label.casefold().rstrip(".,;:") or label
+
+
 def settled_case(levels: list[str], options: TableOptions, at: Place | None) -> list[str]:
     """Low and low are usually one group, and AA and Aa are not; only the user knows."""
     spellings: dict[str, list[str]] = {}
     for level in levels:
-        spellings.setdefault(level.casefold(), []).append(level)
+        spellings.setdefault(folded(level), []).append(level)
     if options.letter_case == "merge":
-        return [spellings[level.casefold()][0] for level in levels]
+        return [spellings[folded(level)][0] for level in levels]
     for key, alike in spellings.items():
         if len(alike) > 1 and options.letter_case == "error" and key not in MISSING_LABELS:
             cure = (
                 "Spell them alike, or state under `table` what they mean: letter_case: merge or letter_case: distinct."
             )
-            raise StudyError(f"The labels {listing(map(repr, alike))} differ only by letter case.", cure, at)
+            raise StudyError(
+                f"The labels {listing(map(repr, alike))} differ only by letter case or a closing mark.", cure, at
+            )
     return levels

@@ -182,15 +182,20 @@ def _matching(
     levels, codes = cells.labels(table.column(column, at))
     chosen: list[int] = []
     for label in map(cells.label_of, wanted):
-        spellings = {label.casefold(), {"true": "1", "false": "0"}.get(label, label)}
-        found = [i for i, level in enumerate(levels) if level.casefold() in spellings or _same_number(level, label)]
+        spellings = {cells.folded(label), {"true": "1", "false": "0"}.get(label, label)}
+        found = [i for i, level in enumerate(levels) if cells.folded(level) in spellings or _same_number(level, label)]
         if options.letter_case == "distinct":
-            found = [i for i in found if levels[i] == label or levels[i].casefold() != label.casefold()]
+            found = [i for i in found if levels[i] == label or cells.folded(levels[i]) != cells.folded(label)]
         cells.settled_case([levels[i] for i in found], options, Place(table.name, entry=f"column {column}"))
         if not found:
             cure = f"The column holds: {listing(map(repr, sorted(levels)), 20)}."
             raise StudyError(f"No row of {table.name} has {label!r} in the column {column}.", cure, at)
         chosen += found
+        # A label that is as common as the wanted one is a group of its own; a rare one that holds it is a slip.
+        counts = np.bincount(codes)
+        for i in np.flatnonzero(counts <= counts[found].sum() / 10):
+            if i not in found and len(label) > 2 and label.casefold() in levels[i].casefold():
+                warnings.append(f"The label {levels[i]!r} in {column} is not counted as {label!r}.")
     blank = [i for i, level in enumerate(levels) if level.casefold() in cells.MISSING_LABELS and i not in chosen]
     if count := int(np.isin(codes, blank).sum()):
         if options.missing == "error":

@@ -20,6 +20,7 @@ from crossbayes.runners.study.schema import TableOptions
 
 type Cells = list[str] | NDArray[np.float64]  # a typed source gives numbers, with NaN where one is missing
 
+_INVISIBLE = dict.fromkeys((0, 0x200B, 0xFEFF))
 _HEADER_WITHIN = 100  # rows
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _SUMMARY_ROWS = ("total", "totals", "grand total", "sum", "mean", "average", "summe", "gesamt", "合計", "平均", "計")
@@ -43,7 +44,7 @@ class Table:
 
 
 def tidy(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).replace("\u200b", "").replace("\ufeff", "").split())
+    return " ".join(unicodedata.normalize("NFKC", text).translate(_INVISIBLE).split())
 
 
 def read_table(path: Path, options: TableOptions, wanted: Collection[str], at: Place | None) -> Table:
