@@ -7,7 +7,7 @@ import numpy as np
 from crossbayes.errors import StudyError, listing
 from crossbayes.models.catalogue import support_of
 from crossbayes.models.evaluate import evaluate_once
-from crossbayes.models.expressions import COMPARISONS, Apply, Expr, Name, text_of, walk
+from crossbayes.models.expressions import COMPARISONS, Apply, Expr, Name, Number, call, text_of, walk
 from crossbayes.models.finite import possible_values
 from crossbayes.models.spec import Model, Parameter
 from crossbayes.models.typecheck import Scope
@@ -17,14 +17,17 @@ type Pins = dict[str, dict[int, float]]
 
 def split_constraint(constraint: Expr | None, scope: Scope, model: Model) -> tuple[Pins, Expr | None]:
     pins: Pins = {}
-    regions = []
-    for written in [] if constraint is None else _conjuncts(constraint):
-        part = scope.typed(written)[0]
+    regions: list[Expr] = []
+    parts = [(written, scope.typed(written)[0]) for written in ([] if constraint is None else _conjuncts(constraint))]
+    for written, part in sorted(parts, key=lambda pair: isinstance(pair[1], Apply) and pair[1].op == "!="):
         assert isinstance(part, Apply)
-        if part.op == "==" and (target := _pin_target(part, scope, model)):
+        target = _pin_target(part, scope, model) if part.op in ("==", "!=") else None
+        if part.op == "==" and target:
             _add_pin(pins, *target, written, scope)
-        elif part.op == "!=" and not _is_finite(part, model) and scope.is_random(part):
-            continue  # a single value has no mass, so nothing is excluded
+        elif part.op == "!=" and not _is_finite(part, model):
+            # One value of a free continuous parameter has no mass. Anything else may well be equal, as k * d is to 0.
+            if not target or target[0].name in pins:
+                regions.append(_unequal(part, scope))
         else:
             _check_region(written, scope, model)
             regions.append(part)
@@ -37,6 +40,11 @@ def _conjuncts(expr: Expr) -> list[Expr]:
     if isinstance(expr, Apply) and expr.op == "and":
         return [part for arg in expr.args for part in _conjuncts(arg)]
     return [expr]
+
+
+def _unequal(part: Apply, scope: Scope) -> Expr:
+    gap = call("abs", call("-", *part.args))
+    return Apply(">", (call("sum", gap) if scope.rank(gap) else gap, Number(0.0)), part.at)
 
 
 def _is_finite(expr: Expr, model: Model) -> bool:

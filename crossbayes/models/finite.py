@@ -20,6 +20,8 @@ def possible_values(parameter: Parameter, element: int, values: Mapping[str, Arr
     if not upper[element] - lower[element] < limits.FINITE_STATES:
         cause = f"{text_of(prior)} has more than {limits.FINITE_STATES:,} states."
         raise StudyError(cause, "Use a coarser grid or a continuous prior.", prior.at)
+    if np.ceil(lower[element]) > upper[element]:
+        raise StudyError(f"{text_of(prior)} has no value between its bounds.", "Widen them.", prior.at)
     return np.arange(np.ceil(lower[element]), np.floor(upper[element]) + 1)
 
 

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 import numpy as np
 
 from crossbayes.errors import StudyError, listing
-from crossbayes.models.catalogue import arguments_of
+from crossbayes.models.catalogue import arguments_of, is_infinite, support_of
 from crossbayes.models.evaluate import evaluate_once
-from crossbayes.models.expressions import Name, text_of
+from crossbayes.models.expressions import Name, Number, text_of
 from crossbayes.models.spec import Array, Deterministic, Hypothesis, Model, Parameter
 
 _NO_SPREAD = 1e-12  # relative to the values: less than this is what subtraction leaves behind
-_DENSE_NEAR_ZERO = ("Jeffreys", "HalfFlat", "HalfNormal", "HalfCauchy", "HalfStudentT", "Exponential")
+_DENSE_NEAR_ZERO = ("Jeffreys", "HalfFlat", "HalfNormal", "HalfCauchy", "HalfStudentT", "Exponential", "Uniform")
 
 
 def check_improper_priors(hypotheses: tuple[Hypothesis, ...]) -> None:
@@ -42,7 +42,9 @@ def check_posterior_exists(hypothesis: Hypothesis, values: Mapping[str, Array]) 
             continue
         if parameter.family.improper:
             _check_enough_rows(parameter, hypothesis, values)
-        if parameter.prior.family in _DENSE_NEAR_ZERO and parameter.prior.lower is None and not parameter.shape.dims:
+        restricted = hypothesis.region is not None and name in model.parameters_in(hypothesis.region)
+        reaches_zero = parameter.prior.family in _DENSE_NEAR_ZERO and support_of(parameter.prior)[0] == Number(0.0)
+        if reaches_zero and not restricted and not parameter.shape.dims:
             _check_spread(parameter, hypothesis, values)
 
 
@@ -81,7 +83,9 @@ def _check_spread(scale: Parameter, hypothesis: Hypothesis, values: Mapping[str,
         if isinstance(entry, Deterministic):
             point[name] = evaluate_once(entry.expr, point)
         else:
-            point[name] = rng.uniform(0, 1, entry.shape.dims) * (name != scale.name)
+            elements = rng.uniform(0, 1, entry.shape.size) * (name != scale.name)
+            elements[list(hypothesis.pins.get(name, {}))] = list(hypothesis.pins.get(name, {}).values())
+            point[name] = elements.reshape(entry.shape.dims)
     free: set[str] = set()
     groups = rows = 0
     for name in users:
@@ -92,8 +96,9 @@ def _check_spread(scale: Parameter, hypothesis: Hypothesis, values: Mapping[str,
         means = np.broadcast_to(evaluate_once(arguments["loc"], point), values[name].shape).ravel()
         _, first, group = np.unique(means, return_index=True, return_inverse=True)
         movers = {p for p in model.parameters_in(arguments["loc"]) - {scale.name} if hypothesis.free_elements(p)}
-        fixed = not model.parameters_in(arguments["loc"]) - {scale.name}
-        fitted = observed[first][group] if movers else means if fixed else np.full_like(means, np.nan)
+        if any(not is_infinite(end) for mover in movers for end in support_of(model.parameters[mover].prior)):
+            return  # a bounded mean may not reach the data; if it does, the run is flagged
+        fitted = observed[first][group] if movers else means
         if not np.abs(observed - fitted).max() <= _NO_SPREAD * np.abs(observed).max():
             return
         free |= movers

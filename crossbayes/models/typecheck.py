@@ -27,6 +27,7 @@ from crossbayes.models.expressions import (
     text_of,
 )
 from crossbayes.models.labels import Labels, factorise
+from crossbayes.models.program import rank_of
 from crossbayes.models.spec import Array, Deterministic, Entries, Model, Parameter, Shape, WrittenPrior
 
 SCALAR = Shape()
@@ -60,6 +61,10 @@ class Scope:
 
     def is_random(self, *exprs: Expr) -> bool:
         return not self.definitions.keys().isdisjoint(names_in(*exprs))
+
+    def rank(self, typed: Expr) -> int:
+        ranks = {name: value.ndim for name, value in self.values.items()}
+        return rank_of(typed, ranks | {name: len(entry.shape.dims) for name, entry in self.definitions.items()})
 
     def shape_of(self, name: Name) -> Shape:
         if name.id in self.values:

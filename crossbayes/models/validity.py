@@ -11,7 +11,7 @@ import numpy as np
 from crossbayes.errors import StudyError, listing
 from crossbayes.models.catalogue import Domain, arguments_of, family_of, is_infinite, support_of
 from crossbayes.models.evaluate import OPERATIONS, Batch, batch_of, evaluate, evaluate_once
-from crossbayes.models.expressions import Apply, Distribution, Expr, text_of, walk
+from crossbayes.models.expressions import COMPARISONS, Apply, Distribution, Expr, text_of, walk
 from crossbayes.models.finite import possible_values
 from crossbayes.models.spec import Array, Deterministic, Hypothesis, Model, Parameter
 from crossbayes.models.typecheck import check_positions
@@ -35,6 +35,7 @@ def check_arguments(hypothesis: Hypothesis, values: Mapping[str, Array]) -> None
     rng = np.random.default_rng(0)
     largest = max([value.size for value in values.values()] + [p.shape.size for p in model.parameters.values()])
     count = int(np.clip(4_000_000 // largest, 8, 512))
+    in_region = model.parameters_in(hypothesis.region) if hypothesis.region else set()
     batch, everywhere = batch_of(values), np.ones(count, dtype=bool)
     for name, entry in model.definitions.items():
         _check_random_positions(entry.expressions, model, batch)
@@ -43,18 +44,44 @@ def check_arguments(hypothesis: Hypothesis, values: Mapping[str, Array]) -> None
             continue
         if hypothesis.free_elements(name):
             _check_distribution(name, entry.prior, hypothesis, batch, everywhere)
-        batch[name] = _across_support(entry, hypothesis.pins.get(name, {}), batch, values, count, rng)
-    _check_random_positions(() if hypothesis.region is None else (hypothesis.region,), model, batch)
-    inside = everywhere if hypothesis.region is None else everywhere & evaluate(hypothesis.region, batch).astype(bool)
+        anchors = _anchors(hypothesis, values) if name in in_region else []
+        batch[name] = _across_support(entry, hypothesis.pins.get(name, {}), anchors, batch, values, count, rng)
+        _check_pins_reachable(entry, hypothesis, batch)
+    inside = everywhere
+    if hypothesis.region is not None:
+        _check_random_positions((hypothesis.region,), model, batch)
+        if _undefined(hypothesis.region, model, batch).any():
+            cause = f"{hypothesis.text} has no value for part of the prior."
+            raise StudyError(cause, _DOMAINS["real"][1], hypothesis.at)
+        inside = everywhere & evaluate(hypothesis.region, batch).astype(bool)
     for name, dist in model.likelihoods.items():
         _check_random_positions(dist.expressions, model, batch)
-        if inside.any():
-            _check_distribution(name, dist, hypothesis, batch, inside)
+        _check_distribution(name, dist, hypothesis, batch, inside if inside.any() else everywhere)
+
+
+def _anchors(hypothesis: Hypothesis, values: Mapping[str, Array]) -> list[float]:
+    """The numbers with which the region compares. Points next to them fall inside it, however narrow it is."""
+    nodes = walk(hypothesis.region) if hypothesis.region else ()
+    sides = (side for node in nodes if isinstance(node, Apply) and node.op in COMPARISONS for side in node.args)
+    return [float(evaluate_once(side, values).flat[0]) for side in sides if not hypothesis.model.ancestors([side])]
+
+
+def _check_pins_reachable(parameter: Parameter, hypothesis: Hypothesis, batch: Batch) -> None:
+    """Where the support depends on other parameters, some value of theirs must allow the pinned one."""
+    if not (pinned := list(hypothesis.pins.get(parameter.name, {}))):
+        return
+    lower, upper = (evaluate(end, batch) for end in support_of(parameter.prior))
+    value, slack = batch[parameter.name], 1e-6 * np.abs(batch[parameter.name]) + 1e-6
+    allowed = ((value >= lower - slack) & (value <= upper + slack)) | (lower > upper)
+    if not allowed.reshape(parameter.shape.size, -1)[pinned].any(axis=1).all():
+        cause = f"{hypothesis.name} fixes {parameter.name} outside the support of its prior {text_of(parameter.prior)}."
+        raise StudyError(cause, "Choose a value that the prior allows.", hypothesis.at)
 
 
 def _across_support(
     parameter: Parameter,
     pins: Mapping[int, float],
+    anchors: list[float],
     batch: Batch,
     values: Mapping[str, Array],
     count: int,
@@ -75,6 +102,10 @@ def _across_support(
         above = np.where(np.isfinite(upper), between, lower + distance)
         below = np.where(np.isfinite(upper), upper - distance, distance * rng.choice([-1, 1], size))
         points = np.where(np.isfinite(lower), above, below)
+        if anchors:
+            centres = rng.choice(anchors, size)
+            near = centres + rng.choice([-1, 1], size) * (np.abs(centres) + 0.1) * 10 ** rng.uniform(-6, 0, size)
+            points = np.where((rng.uniform(size=size) < 0.4) & (near > lower) & (near < upper), near, points)
     if parameter.prior.family == "Dirichlet" and len(pins) < size[0]:
         points[list(pins)] = 0
         points *= (1 - sum(pins.values())) / points.sum(axis=0)

@@ -20,7 +20,11 @@ class _Evidence:
 
 
 def _bayes_factor(log_bf: Estimate, is_reference: bool) -> dict[str, Any]:
-    return {"log_bf": 0.0, "error": 0.0} if is_reference else {"log_bf": log_bf.value, "error": log_bf.error}
+    return (
+        {"log_bf": 0.0, "error": 0.0}
+        if is_reference
+        else {"log_bf": log_bf.value, "error": math.inf if math.isnan(log_bf.value) else log_bf.error}
+    )
 
 
 def _reliability(reason: str | None) -> dict[str, Any]:

@@ -17,8 +17,8 @@ from crossbayes.models.evaluate import batch_of, evaluate
 from crossbayes.models.expressions import Expr, Name, call
 from crossbayes.models.passes.lower import lower, prior_of_event
 from crossbayes.models.program import Cell
-from crossbayes.models.spec import Array, Hypothesis
-from crossbayes.runners.survey import survey
+from crossbayes.models.spec import Array, Hypothesis, Model
+from crossbayes.runners.survey import mass_out_of_reach, survey
 
 _REPLICATES = 16
 _GOAL = 1e-4
@@ -30,13 +30,18 @@ def log_prior_mass(hypothesis: Hypothesis, values: Mapping[str, Array], rng: np.
         return Estimate(0.0)
     prior = prior_of_event(hypothesis)
     cells = lower([prior], values)[prior.name]
-    counted = any(cell.leftover for cell in cells) or any(
-        p.family.multivariate for p in prior.model.parameters.values()
-    )
-    if cells and counted:
-        mass = _average(
+
+    def counted() -> Estimate:
+        return _average(
             lambda uniform: np.where(inside_as_written(prior, values, uniform), 0.0, -np.inf), _size(prior), rng
         )
+
+    if any(cell.leftover for cell in cells):
+        mass = counted()
+    elif any(parameter.family.multivariate for parameter in prior.model.parameters.values()):
+        parts = [_by_quadrature(cell, rng) for cell in cells]
+        mass = log_sum([part or Estimate(0.0, math.inf, "it is beyond quadrature") for part in parts])
+        mass = mass if mass.error < _GOAL else min(mass, counted(), key=_worth)
     else:
         mass = log_sum([_cell_mass(cell, rng) for cell in cells])
     if mass.value == -math.inf:
@@ -68,12 +73,22 @@ def _cell_mass(cell: Cell, rng: np.random.Generator) -> Estimate:
     )[1]
     if np.isfinite(log_weights).all() and np.ptp(log_weights) < 1e-13:
         return Estimate(float(log_weights[0]))
-    found = []
-    if cell.dimension <= 4 and (modes := survey(cell, rng).modes):
-        found.append(integrate(Interpreter(cell).evaluate, modes, cell.cost, _GOAL, cell.program.smooth).estimate)
-    if not found or found[0].error > _GOAL / 100:
-        found.append(_average(lambda uniform: draw_in_cell(cell, uniform)[1], elements_of(cell), rng))
-    return min(found, key=lambda estimate: (not estimate.reliable, estimate.error))
+    found = _by_quadrature(cell, rng)
+    if found and found.error < _GOAL / 100:
+        return found
+    averaged = _average(lambda uniform: draw_in_cell(cell, uniform)[1], elements_of(cell), rng)
+    return min(found or averaged, averaged, key=_worth)
+
+
+def _worth(estimate: Estimate) -> tuple[bool, float]:
+    return not estimate.reliable, estimate.error
+
+
+def _by_quadrature(cell: Cell, rng: np.random.Generator) -> Estimate | None:
+    if cell.states is not None or cell.dimension > 4 or not (found := survey(cell, rng)).modes:
+        return None
+    estimate = integrate(Interpreter(cell).evaluate, found.modes, cell.cost, _GOAL, cell.program.smooth).estimate
+    return estimate + Estimate(0.0, mass_out_of_reach(found))
 
 
 def _average(log_weight: Callable[[Array], Array], dimension: int, rng: np.random.Generator) -> Estimate:
@@ -92,10 +107,24 @@ def _average(log_weight: Callable[[Array], Array], dimension: int, rng: np.rando
             return Estimate(log_sum_exp(log_weights.ravel()) - math.log(log_weights.size), error, reason)
 
 
+def _pins_inform_parents(hypothesis: Hypothesis) -> bool:
+    """Substituting a value is conditioning on it, unless a parent of its prior also matters in some other way."""
+    model = hypothesis.model
+    parents = model.ancestors(expr for name in hypothesis.pins for expr in model.parameters[name].expressions)
+    rest = {
+        name: entry
+        for name, entry in model.definitions.items()
+        if name not in hypothesis.pins or hypothesis.free_elements(name)
+    }
+    roots = [expr for dist in model.likelihoods.values() for expr in dist.expressions]
+    roots += [] if hypothesis.region is None else [hypothesis.region]
+    return not parents.isdisjoint(Model(rest, {}).ancestors(roots))
+
+
 def as_event(hypothesis: Hypothesis) -> Hypothesis | None:
     """The hypothesis as a region of the unconstrained model, if it is one. A value of a finite prior counts."""
     model = hypothesis.model
-    if not hypothesis.is_event or any(model.ancestors(model.parameters[name].expressions) for name in hypothesis.pins):
+    if not hypothesis.is_event or _pins_inform_parents(hypothesis):
         return None
     parts: list[Expr] = [] if hypothesis.region is None else [hypothesis.region]
     for name, pinned in hypothesis.pins.items():

@@ -57,21 +57,29 @@ def _tested_elements(alternative: Hypothesis, null: Hypothesis) -> list[tuple[st
 
 def _tested_coordinates(wide: Cell, narrow: Cell, alternative: Hypothesis, null: Hypothesis) -> list[int] | None:
     """The coordinates that the null's cell lacks, if the rest are the same ones with the same bounds."""
-    if wide.program != narrow.program or wide.leftover or narrow.leftover or wide.walled or narrow.walled:
+    if wide.leftover or narrow.leftover or wide.walled or narrow.walled:
         return None
     tested: list[int] = []
     for draw in wide.program.draws:
         own = range(wide.dimension)[wide.layout[draw.name]]
-        if narrow.size_of(draw) == 0:
+        if wide.program == narrow.program:
+            kept = narrow.size_of(draw)
+        elif any(
+            each.bounds or each.prior.family == "Dirichlet" for each in (*wide.program.draws, *narrow.program.draws)
+        ):
+            return None
+        else:  # a pin on a multivariate normal has a program of its own
+            kept = sum(narrow.size_of(each) for each in narrow.program.draws if each.term == draw.term)
+        if kept == 0:
             tested += own
             continue
-        if narrow.size_of(draw) < wide.size_of(draw):
+        if kept < wide.size_of(draw):
             free = alternative.free_elements(draw.term.name)
             if len(free) != len(own):  # some elements of the vector have slots of their own
                 return None
             tested += [axis for axis, i in zip(own, free, strict=True) if i in null.pins[draw.term.name]]
         given = [name for name in names_in(*bounds_of(draw)) if name in wide.inputs and wide.inputs[name].ndim == 0]
-        if any(wide.inputs[name] != narrow.inputs[name] for name in given):
+        if wide.program == narrow.program and any(wide.inputs[name] != narrow.inputs[name] for name in given):
             return None
     return tested
 

@@ -106,7 +106,10 @@ def _warnings(findings: Findings, hypotheses: dict[str, dict[str, Any]], beyond:
             "that can be written as bounds."
         )
     if first["log_evidence"] == -math.inf:
-        yield f"The data rule out the reference, {reference}, so every Bayes factor against it is infinite."
+        yield (
+            f"The data rule out the reference, {reference}, so a Bayes factor against it is "
+            "infinite, or undefined if both are ruled out."
+        )
     for name, row in hypotheses.items():
         if not row["reliable"]:
             yield f"{name} is unreliable: {row['reason']}."

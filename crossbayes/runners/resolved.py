@@ -69,7 +69,9 @@ def resolved_files(study: Study) -> dict[str, str]:
                 table[name], values[name] = values[name], {"column": name, "file": file}
         files[file] = json.dumps(table)
     analyses = study.analyses.model_dump(exclude_defaults=True)
-    if study.analyses.sequential and len({own.tobytes() for own in arrivals(study).values()}) > 1:
+    if study.analyses.sequential and any(
+        own.tolist() != [*range(1, len(own) + 1)] or len(study.data.together) > 1 for own in arrivals(study).values()
+    ):
         analyses["sequential"]["arrival"] = {name: own.tolist() for name, own in arrivals(study).items()}
     settings = {
         "backends": list(study.backends),

@@ -53,7 +53,7 @@ def test_a_bad_point_of_a_sweep_is_refused():
 
 
 def test_each_prefix_is_prepared_afresh():
-    record = run({"model": "one_sample", "data": {"x": Y}}, sequential={"start": 3, "step": 4})
+    record = run({"model": "one_sample", "data": {"x": Y}}, sequential={"step": 4})
     assert [point["at"]["rows"] for point in record["sequential"]] == [4, 8, 12]
     for point in record["sequential"]:
         alone = run({"model": "one_sample", "data": {"x": Y[: point["at"]["rows"]]}})

@@ -233,3 +233,26 @@ def test_two_rows():
         return (1 + 2 * g) ** -0.5 * (1 + 4 / (1 + 2 * g)) ** -1 * stats.invgamma.pdf(g, 0.5, scale=0.25)
 
     assert_evidence(record, {"H1": log_quad(given, 0, np.inf) + np.log(5)}, ["reference"], key="log_bf")
+
+
+def test_unequal_is_a_region_where_equality_has_mass():
+    hypotheses = {"out": "k == 0", "in": "k * m != 0"}
+    priors = {"w": "Beta(1, 9)", "k": "Bernoulli(w)", "m": "Normal(0, 1)"}
+    record = run(study(priors, {"y": "Normal(k * m, 1)"}, hypotheses, {"y": 2}))
+    assert_evidence(record, {"out": stats.norm.logpdf(2), "in": stats.norm.logpdf(2, 0, 2**0.5)}, slack=1e-7)
+    assert [row["prior_probability"] for row in record["hypotheses"].values()] == pytest.approx([0.9, 0.1], abs=1e-5)
+
+
+def test_a_far_region_under_a_multivariate_prior():
+    priors = {"b[2]": "MultivariateNormal(0, [[1, 0.5], [0.5, 1]])"}
+    record = run(study(priors, {"y": "Normal(b[0], 1)"}, {"far": "b[0] > 7"}, {"y": 1}))
+    want = stats.norm.logpdf(1, 0, 2**0.5) + stats.norm.logsf(7, 0.5, 0.5**0.5) - stats.norm.logsf(7)
+    assert_evidence(record, {"far": want})
+
+
+def test_a_truncation_that_cuts_some_rows_only():
+    source = study(
+        {"r": "Gamma(2, 1)"}, {"k": "Truncated(Poisson(r), lower=least)"}, data={"k": [0, 2], "least": [0, 1]}
+    )
+    want = log_quad(lambda r: stats.gamma.pdf(r, 2) * stats.poisson.pmf([0, 2], r).prod() / -np.expm1(-r), 0, 60)
+    assert_evidence(run(source, "stan,numpyro,reference"), {"H1": want}, ["stan", "numpyro"])

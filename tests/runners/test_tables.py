@@ -67,6 +67,23 @@ def test_other_formats_and_data_frames(tmp_path):
     assert values(load_study({"model": "two_sample", "data": GROUPS}, Overrides(data=frame))) == WANT
 
 
+def test_a_gap_in_a_categorical_stays_a_gap_and_a_duration_is_no_number(tmp_path):
+    frame = pd.DataFrame({"y": [1.0, 2, 4, 7, 8], "group": pd.Categorical(["a", None, "b", "a", "b"])})
+    frame.to_parquet(tmp_path / "table.parquet")
+    assert loaded(tmp_path, None, "anova", {}, "table.parquet").data.values["y"].tolist() == [1, 4, 7, 8]
+    with pytest.raises(StudyError, match="not a number"):
+        load_study({"model": "anova"}, Overrides(data=frame.assign(y=pd.to_timedelta(frame["y"], unit="s"))))
+
+
+def test_other_columns_show_the_decimal_mark(tmp_path):
+    assert values(loaded(tmp_path, "x\tw\n1.204\t1,5\n987\t2,25\n", "one_sample", {})) == {"x": [1204, 987]}
+
+
+def test_a_common_label_is_no_summary(tmp_path):
+    content = "group,y\n" + "high,1\nhigh,2\n" * 60 + "average,2\naverage,4\n" * 60
+    assert loaded(tmp_path, content, "anova", {}).data.values["group"].levels == ("average", "high")
+
+
 def test_one_column_with_decimal_commas(tmp_path):
     assert values(loaded(tmp_path, "x\n0,412\n1,208\n2\n", "one_sample", {})) == {"x": [0.412, 1.208, 2]}
 
@@ -94,6 +111,9 @@ def test_numbers_survive_any_separator_and_decimal_mark(tmp_path_factory, number
         (CLEAN.replace("0.5", "0,5"), "line 4.*4 cells"),
         ("group;score\nclub;1.204\nclub;3\nnone;5\nnone;17\n", "(?s)decimals or one in the thousands.*decimal"),
         (CLEAN + "Total,,1218.75\n", "line 6.*summary"),
+        (CLEAN + "Mean (n = 4),,304.7\nSD,,600\nSource: made up,,\n", "summary"),
+        (CLEAN.replace("score", "score,note").replace("4.5", '4.5,"late').replace("17", "17,ok"), "line 2.*swallows"),
+        ("score group id\n1 club 7\n  club 8\n", "line 3.*blank"),
         ("", "empty"),
     ],
 )

@@ -109,9 +109,11 @@ def _warnings(model: Any) -> tuple[str, ...]:
 
 def native_scores(file: Path, given: Given, probes: Probes) -> NativeScores:
     with users_code(file):
-        with pm.Model() as outer:
-            returned = python_model(file, given)()
-        model = returned if isinstance(returned, pm.Model) else outer
+        build = python_model(file, given)
+        with pm.Model() as model:
+            returned = build()
+        if isinstance(returned, pm.Model) and returned is not model:
+            model = build()  # it opens a model of its own, which must not be nested in ours
         plain = remove_value_transforms(model)
         start = plain.initial_point()
         sizes = {variable.name: start[variable.name].size for variable in model.free_RVs}

@@ -17,8 +17,8 @@ EVERYTHING = (-math.inf, math.inf)
 # Increasing functions: the inverse, and the range.
 _INCREASING: dict[str, tuple[Callable[[float], float], Range]] = {
     "exp": (math.log, (0, math.inf)),
-    "log": (lambda y: float(np.exp(y)), EVERYTHING),
-    "log1p": (lambda y: float(np.expm1(y)), EVERYTHING),
+    "log": (lambda y: math.exp(y) if y < 709 else math.inf, EVERYTHING),
+    "log1p": (lambda y: math.expm1(y) if y < 709 else math.inf, EVERYTHING),
     "sqrt": (lambda y: y * y, (0, math.inf)),
     "expit": (lambda y: math.log(y / (1 - y)), (0, 1)),
     "logit": (lambda y: (1 + math.tanh(y / 2)) / 2, EVERYTHING),

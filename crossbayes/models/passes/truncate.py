@@ -78,6 +78,11 @@ def _gamma_tails(shape: Expr, x: Expr) -> tuple[Expr, Expr]:
     return _log("gamma_p", shape, x), _log("gamma_q", shape, x)
 
 
+def _shape(op: str, *args: Expr | float) -> Expr:
+    """A row whose bound cuts nothing off has the shape 0, which the libraries reject; its limit is right."""
+    return call("maximum", call(op, *args), 1e-30)
+
+
 def _tails(dist: Distribution, x: Expr) -> tuple[Expr, Expr]:
     """log P(X <= x) and log P(X > x). The formulas are in DLMF chapter 8."""
     family, args = dist.family, dist.args
@@ -98,13 +103,13 @@ def _tails(dist: Distribution, x: Expr) -> tuple[Expr, Expr]:
         case "InverseGamma", (shape, scale):
             return _gamma_tails(shape, call("/", scale, x))[::-1]
         case "Poisson", (rate,):
-            return _gamma_tails(call("+", x, 1), rate)[::-1]
+            return _gamma_tails(_shape("+", x, 1), rate)[::-1]
         case "Beta", (a, b):
             return _beta_tails(a, b, x)
         case "Binomial", (n, p):
-            return _beta_tails(call("+", x, 1), call("-", n, x), p)[::-1]
+            return _beta_tails(_shape("+", x, 1), _shape("-", n, x), p)[::-1]
         case "NegativeBinomial", (mean, shape):
-            return _beta_tails(call("+", x, 1), shape, call("/", mean, call("+", mean, shape)))[::-1]
+            return _beta_tails(_shape("+", x, 1), shape, call("/", mean, call("+", mean, shape)))[::-1]
         case "Uniform", (lower, upper):
             width = call("-", upper, lower)
             return _log("/", call("-", x, lower), width), _log("/", call("-", upper, x), width)

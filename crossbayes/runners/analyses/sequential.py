@@ -51,6 +51,8 @@ def arrivals(study: Study) -> dict[str, NDArray[np.intp]]:
         raise StudyError(
             "A sequential analysis needs rows of observations, and this study has only totals.", "Give the raw data."
         )
+    if unknown := sorted(stated.keys() - {name for group in groups for name in group}):
+        raise StudyError(f"{unknown[0]} has an arrival, but it is not a variable with rows.", "Check its name.")
     lengths = [length_of(study.data.values[group[0]]) for group in groups]
     times: list[Array] = []
     for group, length in zip(groups, lengths, strict=True):
@@ -81,7 +83,7 @@ def sequential_points(study: Study, skipped: list[str]) -> Iterator[Point]:
     }
     last, asked = max(int(rows.max()) for rows in arrival.values()), study.analyses.sequential
     step = max(asked.step or math.ceil(last / _USUAL_POINTS), math.ceil(last / limits.ANALYSIS_POINTS))
-    for rows in [*range(max(asked.start, step), last, step), last]:
+    for rows in [*range(asked.start or step, last, step), last]:
         prefix = dict(data)
         for name, own in arrival.items():
             value = data[name]

@@ -44,7 +44,8 @@ def numbers(table: Table, column: str, chosen: NDArray[np.intp], options: TableO
 
 def _plain_numbers(texts: list[str], table: Table, options: TableOptions) -> Array | None:
     """The quick way, where a point can only be a decimal point."""
-    if (options.decimal or ("," if table.delimiter == ";" else ".")) == "." and "_" not in "".join(texts):
+    usual = "," if table.delimiter == ";" else _decimal_mark(list(chain(*table.sample))) or "."
+    if (options.decimal or usual) == "." and "_" not in "".join(texts):
         with suppress(ValueError):
             return np.array(texts, dtype=float)
     return None

@@ -26,7 +26,7 @@ def read_bytes(path: Path, limit: int, at: Place | None) -> bytes:
 
 
 def decode(raw: bytes, path: Path, encoding: str | None = None) -> str:
-    encodings = [encoding] if encoding else ["utf_8", "utf_16", "cp932", "cp1252"]
+    encodings = [encoding.lower().removesuffix("-sig")] if encoding else ["utf_8", "utf_16", "cp932", "cp1252"]
     matches = charset_normalizer.from_bytes(raw, cp_isolation=encodings, threshold=10.0)
     # Bytes that are valid UTF-8 are that; the library's own ranking can take a minus sign for three Western letters.
     best = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)

@@ -83,7 +83,7 @@ def _keys(variable: Variable, options: TableOptions) -> dict[str, int]:
     keys: dict[str, int] = {}
     for i, position in enumerate(variable.positions):
         key = levels[codes[position]]
-        if key in keys or key in ("", "nan"):
+        if key in keys or key.casefold() in cells.MISSING_LABELS:
             cause = (
                 f"{variable.name} has the key {key!r} twice."
                 if key in keys

@@ -90,7 +90,7 @@ class TableOptions(Strict):
     letter_case: Literal["error", "merge", "distinct"] = Field("error", description="For labels such as Low and low.")
     sheet: Text | None = None
     encoding: str | None = None
-    delimiter: str | None = Field(None, min_length=1, max_length=1)
+    delimiter: str | None = Field(None, pattern=r'^[^"\r\n]$')
     decimal: Literal[".", ","] | None = None
 
 
@@ -141,7 +141,7 @@ def _as_values(value: Any) -> Any:
 class Sequential(Strict):
     """The Bayes factors as rows accrue, in the table's order."""
 
-    start: int = Field(1, ge=1)
+    start: int | None = Field(None, ge=1)
     step: int | None = Field(None, ge=1, description="By default, what gives at most 100 points.")
     arrival: dict[str, list[int]] = Field(
         {}, description="For a variable, the row at which each of its values arrives."

@@ -183,7 +183,11 @@ def _matching(
     chosen: list[int] = []
     for label in map(cells.label_of, wanted):
         spellings = {cells.folded(label), {"true": "1", "false": "0"}.get(label, label)}
-        found = [i for i, level in enumerate(levels) if cells.folded(level) in spellings or _same_number(level, label)]
+        found = [i for i, level in enumerate(levels) if cells.folded(level) in spellings]
+        if not found or (
+            "." in label and label not in wanted
+        ):  # 0.5 may be written 0,50; but 1,000 is not taken for 1 while there is a 1
+            found = [i for i, level in enumerate(levels) if i in found or _same_number(level, label)]
         if options.letter_case == "distinct":
             found = [i for i in found if levels[i] == label or cells.folded(levels[i]) != cells.folded(label)]
         cells.settled_case([levels[i] for i in found], options, Place(table.name, entry=f"column {column}"))

@@ -4,7 +4,8 @@ import csv
 import io
 import json
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
@@ -23,7 +24,22 @@ type Cells = list[str] | NDArray[np.float64]  # a typed source gives numbers, wi
 _INVISIBLE = dict.fromkeys((0, 0x200B, 0xFEFF))
 _HEADER_WITHIN = 100  # rows
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_SUMMARY_ROWS = ("total", "totals", "grand total", "sum", "mean", "average", "summe", "gesamt", "合計", "平均", "計")
+_SUMMARY_ROWS = (
+    "total",
+    "totals",
+    "grand total",
+    "sum",
+    "mean",
+    "average",
+    "sd",
+    "std",
+    "median",
+    "summe",
+    "gesamt",
+    "合計",
+    "平均",
+    "計",
+)
 
 
 @dataclass(frozen=True)
@@ -76,7 +92,10 @@ def table_of_frame(frame: Any, wanted: Collection[str], name: str = "the data fr
 
 
 def _cells(column: Any) -> Cells:
+    if hasattr(column, "to_pylist") and column.null_count:  # NumPy would give a categorical's gap some other label
+        column = column.to_pylist()
     array = np.asarray(column, dtype=object if isinstance(column, list) else None)
+    array = array.astype(str) if array.dtype.kind in "mM" else array  # a date is not a count of nanoseconds
     exact = array.dtype.kind in "fb" or (array.dtype.kind in "iu" and np.abs(array).max(initial=0) < 2**53)
     return array.astype(float) if exact else [_text(cell) for cell in array.tolist()]
 
@@ -125,7 +144,20 @@ def _delimited(text: str, path: Path, delimiter: str | None, wanted: Collection[
     delimiter = delimiter or max(
         ",\t;| ", key=lambda separator: fit(separator) if separator != " " else _if_alone(fit(" "))
     )
+    if '"' in text:
+        _check_quotes(rows(delimiter, text), delimiter, path)
     return _from_rows(rows(delimiter, text), str(path), wanted, delimiter)
+
+
+def _check_quotes(rows: Iterator[list[str]], delimiter: str, path: Path) -> None:
+    """A stray quote turns the rows after it into one cell. A note over several lines does not look like rows."""
+    for number, row in enumerate(rows, 1):
+        for cell in (cell for cell in row if "\n" in cell):
+            _, *lines = cell.splitlines()
+            whole = [line for line in lines if line.count(delimiter) == len(row) - 1 and line[:1] != " "]
+            if whole and any(char.isdigit() for char in whole[0]):
+                cause = "A quotation mark here swallows the rows below it."
+                raise StudyError(cause, "Close it or remove it.", Place(str(path), number))
 
 
 def _if_alone(fit: tuple[tuple[int, int], bool]) -> tuple[tuple[int, int], bool]:
@@ -144,19 +176,20 @@ def _from_rows(rows: Iterator[Sequence[str]], name: str, wanted: Collection[str]
     positions = _positions(header, wanted, name)
     columns: dict[str, list[str]] = {want: [] for want in positions}
     fills, numbers = [(columns[want].append, i) for want, i in positions.items()], []
-    last: Sequence[str] = ()
+    last: deque[Sequence[str]] = deque(maxlen=_HEADER_WITHIN)
     for number, row in enumerate(chain(first[position + 1 :], rows), position + 2):
         if not "".join(row).strip() or row == names:
             continue
         if len(row) != width:
+            if delimiter == " " and positions and sum(map(bool, row)) < sum(map(bool, names)):
+                cause = "A cell of this row is blank, and spaces do not show which."
+                raise StudyError(cause, "Write NA in it.", Place(name, number))
             row = _fitted(row, width, bool(positions), Place(name, number))
         for append, i in fills:
             append(row[i])
         numbers.append(number)
-        last = row
-    if summary := _summary_label(last, chain(first[position + 1 :][: len(numbers) - 1])):
-        cause = f"The last row, {summary!r}, looks like a summary of the rows above."
-        raise StudyError(cause, "Delete it, or rename it if it is an observation.", Place(name, numbers[-1]))
+        last.append(row)
+    _check_no_summary(list(last), first[position + 1 :], numbers, name)
     return Table(
         name, [cell for cell in header if cell], dict(columns), np.array(numbers), delimiter, first[position + 1 :]
     )
@@ -169,9 +202,17 @@ def _fitted(row: Sequence[str], width: int, strict: bool, at: Place) -> list[str
     return [*row, *[""] * width][:width]
 
 
-def _summary_label(last: Sequence[str], earlier: Iterable[Sequence[str]]) -> str | None:
-    label = next((cell for cell in last if tidy(cell).casefold().rstrip(":") in _SUMMARY_ROWS), None)
-    return label if label and not any(label in row for row in earlier if row is not last) else None
+def _check_no_summary(last: list[Sequence[str]], first: Sequence[Sequence[str]], numbers: list[int], name: str) -> None:
+    """One of the last rows has a word such as Total or Mean (n = 9) in a column where no other row nearby has it."""
+    for back, row in enumerate(last[:-6:-1], 1):
+        for i, cell in enumerate(row):
+            if tidy(cell).casefold().split("(")[0].strip(" :") in _SUMMARY_ROWS:
+                same = {id(other) for other in (*last, *first) if list(other[i : i + 1]) == [cell]}
+                if len(same) == 1:
+                    cause = f"The row {cell!r} looks like a summary of the rows above."
+                    raise StudyError(
+                        cause, "Delete it, or rename it if it is an observation.", Place(name, numbers[-back])
+                    )
 
 
 def _spreadsheet(raw: bytes, path: Path, sheet: str | None, wanted: Collection[str]) -> Table:
