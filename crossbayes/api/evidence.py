@@ -9,7 +9,7 @@ from typing import Any
 from crossbayes.errors import StudyError
 from crossbayes.evidence.probabilities import jeffreys_category
 from crossbayes.reports.wording import bayes_factor_text, with_error
-from crossbayes.runners.existing import evidence_of, posterior_of
+from crossbayes.runners.existing import evidence_of, posterior_of, scoring
 
 
 @dataclass(frozen=True, repr=False)
@@ -80,10 +80,19 @@ def log_evidence(
 
     An unreliable value has a `reason`, and also raises a RuntimeWarning.
     """
-    native = posterior_of(
-        model, draws, data, args, dict(kwargs or {}), lower=lower, upper=upper, gradient=gradient, vectorized=vectorized
-    )
-    found = evidence_of(native, precision, seed)
+    with scoring(model, draws):
+        native = posterior_of(
+            model,
+            draws,
+            data,
+            args,
+            dict(kwargs or {}),
+            lower=lower,
+            upper=upper,
+            gradient=gradient,
+            vectorized=vectorized,
+        )
+        found = evidence_of(native, precision, seed)
     estimate = found.estimate
     for note in (*native.warnings, *([f"This evidence is unreliable: {estimate.reason}."] if estimate.reason else [])):
         warnings.warn(note, RuntimeWarning, stacklevel=2)

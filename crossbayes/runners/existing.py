@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,15 @@ _FEWEST_DRAWS = 100
 def _is(value: Any, module: str, name: str) -> bool:
     """Without importing a library that the caller does not use."""
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
+
+
+def scoring(*given: Any) -> AbstractContextManager[None]:
+    """The settings under which the library of these objects must score them."""
+    if any(_is(each, "numpyro.infer", "MCMC") for each in given):
+        from crossbayes.backends.numpyro.native import double_precision
+
+        return double_precision()
+    return nullcontext()
 
 
 def posterior_of(

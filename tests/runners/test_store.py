@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import crossbayes
-from tests.helpers import FITNESS, FITNESS_LOG_BF, ROOT, assert_evidence, run, study
+from tests.helpers import FITNESS, FITNESS_LOG_BF, ROOT, assert_close, run, study
 
 VILLAGERS = ROOT / "configs" / "villagers_7.yaml"
 NUMBERS = ("hypotheses", "estimates", "posterior", "sensitivity", "sequential", "predictive")
@@ -57,7 +57,7 @@ def test_long_data_and_awkward_labels_are_stored_as_they_are(tmp_path):
 
 def test_a_result_of_format_1_opens():
     result = crossbayes.load(ROOT / "tests" / "fixtures" / "format_1")
-    assert_evidence(result.record, FITNESS_LOG_BF, ["stan"], key="log_bf")
+    assert_close(result.record["hypotheses"]["H1"], "log_bf", FITNESS_LOG_BF["H1"])
     assert result.draws("stan")["posterior"]["delta"].mean() == pytest.approx(1.017, abs=0.05)
     assert {"prior_and_posterior", "sensitivity", "sequential", "predictive"} <= set(result.figures())
     assert "target +=" in result.html()

@@ -1,6 +1,7 @@
 """NumPyro models that people wrote themselves. They are scored in double precision, however they were sampled."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -60,46 +61,59 @@ def _single_precision_steps(jaxpr: Any) -> Iterator[str]:
             yield from _single_precision_steps(inner) if hasattr(inner, "eqns") else ()
 
 
+@contextmanager
+def double_precision() -> Iterator[None]:
+    """JAX remembers the precision in which it last saw a NumPy array, so its caches must not cross the change."""
+    if jax.config.jax_enable_x64:
+        yield
+        return
+    jax.clear_caches()
+    try:
+        with jax.enable_x64(True):
+            yield
+    finally:
+        jax.clear_caches()
+
+
 def native_posterior(model: Any, mcmc: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> NativePosterior:
-    with jax.enable_x64(True):
-        args, kwargs = jax.tree.map(_widened, (args, kwargs) if args or kwargs else (mcmc._args, mcmc._kwargs))
+    """Call it, and use its result, inside `double_precision`."""
+    args, kwargs = jax.tree.map(_widened, (args, kwargs) if args or kwargs else (mcmc._args, mcmc._kwargs))
 
-        def bound() -> Any:
-            return model(*args, **kwargs)
+    def bound() -> Any:
+        return model(*args, **kwargs)
 
-        sites, samples = _latent_sites(bound, {}), mcmc.get_samples(group_by_chain=True)
-        if unusable := [name for name, site in sites.items() if site["fn"].support.is_discrete or name not in samples]:
-            cure = "Pass the MCMC of this model. Marginalise a discrete site, or write a study with a finite prior."
-            raise StudyError(f"{listing(unusable)} is discrete or has no draws.", cure)
+    sites, samples = _latent_sites(bound, {}), mcmc.get_samples(group_by_chain=True)
+    if unusable := [name for name, site in sites.items() if site["fn"].support.is_discrete or name not in samples]:
+        cure = "Pass the MCMC of this model. Marginalise a discrete site, or write a study with a finite prior."
+        raise StudyError(f"{listing(unusable)} is discrete or has no draws.", cure)
 
-        def unconstrained(values: dict[str, Any]) -> dict[str, Any]:
-            return {
-                name: biject_to(site["fn"].support).inv(site["value"])
-                for name, site in _latent_sites(bound, values).items()
-            }
-
-        draws = {name: _widened(samples[name]) for name in sites}
-        first = unconstrained(jax.tree.map(lambda x: x[0, 0], draws))
-        flat, unravel = ravel_pytree(first)
-        points = np.asarray(jax.jit(jax.vmap(jax.vmap(lambda values: ravel_pytree(unconstrained(values))[0])))(draws))
-
-        def score(point: Any) -> Any:
-            return -potential_energy(bound, (), {}, unravel(point))
-
-        if steps := sorted(set(_single_precision_steps(jax.make_jaxpr(score)(flat)))):
-            cause = f"The model computes in single precision ({listing(steps, 4)}), which loses digits of the evidence."
-            raise StudyError(cause, "Call numpyro.enable_x64() before making any array, or pass the data as arguments.")
-        is_scale = {
-            name: jnp.full(x.shape, x.size <= 6 and "Real" not in repr(sites[name]["fn"].support))
-            for name, x in first.items()
+    def unconstrained(values: dict[str, Any]) -> dict[str, Any]:
+        return {
+            name: biject_to(site["fn"].support).inv(site["value"])
+            for name, site in _latent_sites(bound, values).items()
         }
-        scales = tuple(np.flatnonzero(ravel_pytree(is_scale)[0]).tolist())
+
+    draws = {name: _widened(samples[name]) for name in sites}
+    first = unconstrained(jax.tree.map(lambda x: x[0, 0], draws))
+    flat, unravel = ravel_pytree(first)
+    points = np.asarray(jax.jit(jax.vmap(jax.vmap(lambda values: ravel_pytree(unconstrained(values))[0])))(draws))
+
+    def score(point: Any) -> Any:
+        return -potential_energy(bound, (), {}, unravel(point))
+
+    if steps := sorted(set(_single_precision_steps(jax.make_jaxpr(score)(flat)))):
+        cause = f"The model computes in single precision ({listing(steps, 4)}), which loses digits of the evidence."
+        raise StudyError(cause, "Call numpyro.enable_x64() before making any array, or pass the data as arguments.")
+    is_scale = {
+        name: jnp.full(x.shape, x.size <= 6 and "Real" not in repr(sites[name]["fn"].support))
+        for name, x in first.items()
+    }
+    scales = tuple(np.flatnonzero(ravel_pytree(is_scale)[0]).tolist())
     both = jax.jit(lambda batch: jax.lax.map(jax.value_and_grad(score), batch, batch_size=64))
 
     def gradient(at: Array) -> tuple[Array, Array]:
-        with jax.enable_x64(True):
-            parts = [both(np.resize(batch, (1024, at.shape[1]))) for batch in batches(at, 1024)]
-            value, slope = (np.concatenate(each)[: len(at)] for each in zip(*parts, strict=True))
+        parts = [both(np.resize(batch, (1024, at.shape[1]))) for batch in batches(at, 1024)]
+        value, slope = (np.concatenate(each)[: len(at)] for each in zip(*parts, strict=True))
         return rejecting(value), slope
 
     divergences = int(np.sum(mcmc.get_extra_fields().get("diverging", 0)))
