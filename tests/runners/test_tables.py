@@ -58,6 +58,7 @@ def test_other_formats_and_data_frames(tmp_path):
     with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
         pd.DataFrame({"note": ["about"]}).to_excel(book, sheet_name="notes")
         frame.to_excel(book, sheet_name="scores", startrow=2, index=False)
+        book.sheets["scores"].merge_cells("B4:B5")
     frame.to_parquet(tmp_path / "table.parquet")
     frame.to_json(tmp_path / "records.json", orient="records")
     frame.to_json(tmp_path / "columns.json")

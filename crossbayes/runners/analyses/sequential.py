@@ -22,6 +22,7 @@ from crossbayes.runners.sampled import Sampler
 from crossbayes.runners.study.load import Study
 
 _USUAL_POINTS = 100
+_FEWEST_ROWS = 3  # in each group; with fewer, many posteriors are barely proper
 _COLLAPSED_FROM_ROWS = 2000  # below this one program serves every prefix
 
 
@@ -83,7 +84,8 @@ def sequential_points(study: Study, skipped: list[str]) -> Iterator[Point]:
     }
     last, asked = max(int(rows.max()) for rows in arrival.values()), study.analyses.sequential
     step = max(asked.step or math.ceil(last / _USUAL_POINTS), math.ceil(last / limits.ANALYSIS_POINTS))
-    for rows in [*range(asked.start or step, last, step), last]:
+    enough = max(int(np.sort(own)[:_FEWEST_ROWS][-1]) for own in arrival.values())
+    for rows in [*range(asked.start or math.ceil(enough / step) * step, last, step), last]:
         prefix = dict(data)
         for name, own in arrival.items():
             value = data[name]

@@ -219,7 +219,13 @@ def _spreadsheet(raw: bytes, path: Path, sheet: str | None, wanted: Collection[s
     from python_calamine import CalamineError, CalamineWorkbook
 
     def rows(name: str, most: int | None = None) -> list[list[str]]:
-        cells = book.get_sheet_by_name(name).to_python(skip_empty_area=False, nrows=most)
+        merges = most is None and path.suffix.lower() != ".ods"
+        page = book.get_sheet_by_name(name, load_merged_cells=merges)
+        cells = page.to_python(skip_empty_area=False, nrows=most)
+        for (top, left), (bottom, _) in page.merged_cell_ranges if merges else ():
+            for row in cells[top + 1 : bottom + 1]:  # a label that is merged down a column belongs to each row
+                if left < len(row) and isinstance(cells[top][left], str):
+                    row[left] = cells[top][left]
         return [[_text(cell) for cell in row] for row in cells]
 
     try:
