@@ -59,7 +59,8 @@ def hypotheses_table(record: Record) -> Table:
         for name, row in record["hypotheses"].items()
     ]
     header = ["", f"BF against {reference}", "P(H)", "P(H | data)", f"with only {reference}", "region's mass"]
-    used = [i for i in range(len(header)) if any(row[i] != "–" for row in rows)]
+    # A column that is empty, or only repeats the posterior probabilities, is left out.
+    used = [i for i in range(len(header)) if any(row[i] not in ("–", row[3] if i > 3 else "–") for row in rows)]
     return Table(
         "Hypotheses", [header[i] for i in used], [[row[i] for i in used] for row in rows] if len(rows) > 1 else []
     )
