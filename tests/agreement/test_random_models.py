@@ -4,12 +4,13 @@ from hypothesis import Phase, assume, given, settings
 
 import crossbayes
 from crossbayes.testing import assert_agreement
+from tests.helpers import study
 from tests.random_studies import studies
 
 
-def agrees(study, backends):
+def agrees(source, backends):
     try:
-        assert_agreement(study, level="density", backends=backends)
+        assert_agreement(source, level="density", backends=backends)
     except crossbayes.StudyError as refusal:
         assume("no prior mass" not in refusal.cause)
         raise
@@ -17,11 +18,16 @@ def agrees(study, backends):
 
 @settings(max_examples=3, phases=[Phase.generate])
 @given(studies())
-def test_the_three_backends_agree_with_the_reference(study):
-    agrees(study, "pymc,numpyro,stan,reference")
+def test_the_three_backends_agree_with_the_reference(source):
+    agrees(source, "pymc,numpyro,stan,reference")
 
 
 @settings(max_examples=40, phases=[Phase.generate])
 @given(studies())
-def test_the_passes_keep_the_density_as_written(study):
-    agrees(study, "reference")
+def test_the_passes_keep_the_density_as_written(source):
+    agrees(source, "reference")
+
+
+def test_digits_that_a_narrow_truncation_cancels_raise_no_alarm():
+    likelihood = {"y": "Truncated(Normal(m, 1), lower=0.5, upper=0.50000001)"}
+    assert_agreement(study({"m": "Normal(0, 1)"}, likelihood, data={"y": 0.5}), level="density", backends="reference")

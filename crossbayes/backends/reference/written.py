@@ -56,17 +56,28 @@ def log_terms(
 
 
 def _cancelled(model: Model, batch: Batch) -> Array:
-    """The size of the log-gamma terms that cancel inside a density: they set how many digits can be right."""
+    """The size of the terms that cancel inside a density: they set how many digits can be right."""
     size = np.zeros(1)
     dists = [(name, p.prior) for name, p in model.parameters.items()] + list(model.likelihoods.items())
     for name, dist in dists:
         family = family_of(dist)
         shapes = [key in ("n", "a", "b", "df", "shape", "concentration") for key in family.arguments]
         large = [evaluate(arg, batch) for arg, is_shape in zip(dist.args, shapes, strict=True) if is_shape]
+        if dist.truncated:
+            size = size + total(np.broadcast_to(1.0, batch[name].shape) * _tail_areas_over_mass(dist, batch))
         for value in [*large, *[batch[name]] * (family.support == "count")]:
             repeats = max(np.prod(batch[name].shape[:-1]) / np.prod(value.shape[:-1]), 1)
             size = size + repeats * total(np.abs(value) * np.log(2 + np.abs(value)))
     return size
+
+
+def _tail_areas_over_mass(dist: Distribution, batch: Batch) -> Array:
+    """A truncation's mass is a difference of tail areas, and loses digits if it is far smaller than they are."""
+    args = [evaluate(arg, batch) for arg in dist.args]
+    lower, upper = (evaluate(end, batch) for end in support_of(dist))
+    least, most = (evaluate(end, batch) for end in support_of(Distribution(dist.family, dist.args)))
+    area = np.minimum(log_mass(dist.family, args, least, upper), log_mass(dist.family, args, lower, most))
+    return np.nan_to_num(np.exp(area - log_mass(dist.family, args, lower, upper)), posinf=0)
 
 
 def _prior(parameter: Parameter, hypothesis: Hypothesis, batch: Batch) -> Array:
