@@ -16,6 +16,7 @@ from crossbayes.models.spec import Array
 
 type Batch = dict[str, Array]
 
+_SUMMED_PLAINLY = 1000
 ROUNDING = 1e-13  # so that a grid's 3 * 0.1 equals 0.3
 
 
@@ -35,6 +36,8 @@ def evaluate_once(expr: Expr, values: Mapping[str, Any]) -> Array:
 
 def total(value: Array) -> Array:
     """The sum over everything but the points."""
+    if value.size > _SUMMED_PLAINLY * value.shape[-1]:  # NumPy sums pairwise, and so keeps digits, only along a row
+        return np.ascontiguousarray(_flatten(value).T).sum(axis=1)
     return value if value.ndim == 1 else value.sum(axis=tuple(range(value.ndim - 1)))
 
 

@@ -256,3 +256,15 @@ def test_a_truncation_that_cuts_some_rows_only():
     )
     want = log_quad(lambda r: stats.gamma.pdf(r, 2) * stats.poisson.pmf([0, 2], r).prod() / -np.expm1(-r), 0, 60)
     assert_evidence(run(source, "stan,numpyro,reference"), {"H1": want}, ["stan", "numpyro"])
+
+
+def test_a_million_rows_keep_their_digits():
+    y = np.random.default_rng(0).normal(size=10**6)
+    record = run(
+        study({"m": "Normal(0, 1)"}, {"y": "Normal(m, 1)"}, {"H0": "m == 0", "H1": "unconstrained"}), data={"y": y}
+    )
+    want = stats.norm.logpdf(y.mean(), 0, np.hypot(1, 1e-3)) - stats.norm.logpdf(y.mean(), 0, 1e-3)
+    assert_evidence(record, {"H1": want}, key="log_bf")
+    assert all(
+        check["statistic"] < check["limit"] / 10 for check in record["agreement"]["checks"] if check["test"] == "value"
+    )
