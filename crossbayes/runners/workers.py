@@ -21,7 +21,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from crossbayes.backends.cache import PROGRAMS
+from crossbayes.backends.cache import LIMIT, PROGRAMS
 from crossbayes.backends.protocol import Chains, Model, Notify, Settings, Start
 from crossbayes.backends.registry import REFERENCE, backend_named
 from crossbayes.errors import BackendError
@@ -45,9 +45,8 @@ def _environment(name: str) -> dict[str, str]:
 
 def _settings() -> list[str | None]:
     """An idle worker is stale once one of these has changed."""
-    return [
-        os.environ.get(key) for key in (PROGRAMS, "CROSSBAYES_CACHE", "XDG_CACHE_HOME", "CMDSTAN", "PATH", "PYTHONPATH")
-    ]
+    keys = (PROGRAMS, LIMIT, "CROSSBAYES_CACHE", "XDG_CACHE_HOME", "CMDSTAN", "PATH", "PYTHONPATH")
+    return [os.environ.get(key) for key in keys]
 
 
 class Worker:

@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -22,8 +23,50 @@ def test_an_interrupted_build_leaves_no_entry(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         cached("kind", "key", interrupted)
     entry = cached("kind", "key", lambda folder: (folder / "whole").touch())
-    assert [file.name for file in entry.iterdir()] == ["whole"]
-    assert cached("kind", "key", interrupted) == entry
+    assert {file.name for file in entry.folder.iterdir()} == {"whole", "seal"}
+    assert cached("kind", "key", interrupted).folder == entry.folder
+
+
+def filling(size):
+    return lambda folder: (folder / "program").write_bytes(b"x" * size)
+
+
+@pytest.mark.parametrize("name", ["program", "seal"])
+@pytest.mark.parametrize("spoil", [Path.unlink, lambda file: os.truncate(file, 5), lambda f: f.write_bytes(b"y" * 20)])
+def test_a_damaged_entry_is_built_again(tmp_path, monkeypatch, name, spoil):
+    monkeypatch.setenv("CROSSBAYES_CACHE", str(tmp_path))
+    spoil(cached("kind", "key", filling(20)).folder / name)
+    assert (cached("kind", "key", filling(20)).folder / "program").read_bytes() == b"x" * 20
+
+
+def test_past_the_limit_goes_what_was_used_longest_ago_and_is_not_in_use(tmp_path, monkeypatch):
+    monkeypatch.setenv("CROSSBAYES_CACHE", str(tmp_path))
+    monkeypatch.setenv("CROSSBAYES_CACHE_MB", "0.35")
+    (stranger := tmp_path / "notes.txt").write_bytes(b"x" * 10**6)
+    held = cached("kind", "held", filling(10**5))
+    folders = {key: cached("kind", key, filling(10**5)).folder for key in ("reused", "stale")}
+    for age, folder in enumerate([held.folder, *folders.values()]):
+        os.utime(folder / "seal", (age, age))
+    cached("kind", "reused", filling(0))
+    cached("kind", "new", filling(10**5))
+    assert [path.exists() for path in (stranger, held.folder, *folders.values())] == [True, True, True, False]
+    monkeypatch.setenv("CROSSBAYES_CACHE_MB", "2 GB")
+    with pytest.raises(BackendError, match="megabytes"):
+        cached("kind", "another", filling(1))
+
+
+def test_every_backend_runs_from_a_path_with_an_apostrophe_and_mends_its_truncated_files(tmp_path):
+    (source := tmp_path / "study.yaml").write_text(
+        "model: {priors: {m: 'Normal(0, 1)'}, likelihoods: {y: 'Normal(m, 1)'}}\ndata: {y: 1}"
+    )
+    programs = tmp_path / "o'brien, programs"
+    for cut in (True, False):
+        done = command("check", source, "--level", "density", env=os.environ | {"CROSSBAYES_PROGRAMS": str(programs)})
+        assert done.returncode == 0, done.stdout
+        files = [file for file in programs.rglob("*") if file.is_file() and file.name != "seal"]
+        assert {".nbc", ".nbi"} <= {file.suffix for file in files}
+        for file in files if cut else ():
+            os.truncate(file, file.stat().st_size // 2)
 
 
 def test_new_data_of_the_same_shape_and_a_new_constant_compile_nothing():

@@ -2,9 +2,9 @@
 
 import os
 import pickle
-import platform
 import time
 from collections.abc import Callable
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,8 @@ import jax
 import numpy as np
 from jax.experimental import serialize_executable
 
-from crossbayes.backends.cache import cached
+from crossbayes.backends import printing
+from crossbayes.backends.cache import cached, code_in, processor
 from crossbayes.backends.numpyro.padding import padded
 from crossbayes.backends.protocol import Chains, Notify, Settings, Start, batch_size, batches, phases, rejecting
 from crossbayes.models.evaluate import Batch
@@ -31,12 +32,14 @@ def describe() -> str:
     return f"{jax.devices()[0].device_kind}, {jax.numpy.zeros(()).dtype}"
 
 
+@cache
 def _toolchain() -> object:
-    """Machine code is valid only for these versions, this way of tracing and this kind of processor."""
-    features = sorted(name for name, present in np._core._multiarray_umath.__cpu_features__.items() if present)  # type: ignore[attr-defined]
-    tracing = Path(__file__).with_name("tracing.py").read_text(encoding="utf-8")
-    tools = version("numpyro"), jax.__version__, version("jaxlib"), os.environ.get("XLA_FLAGS")
-    return tools, tracing, platform.machine(), features, describe()
+    """Machine code is valid only for these versions and settings, this way of tracing and this kind of processor."""
+    ours = code_in(
+        __file__, printing.__file__, *(Path(__file__).with_name(name) for name in ("tracing.py", "padding.py"))
+    )
+    settings = sorted((name, value) for name, value in os.environ.items() if name.startswith(("XLA_", "JAX_")))
+    return [version(package) for package in ("numpyro", "jax", "jaxlib")], settings, ours, processor(), describe()
 
 
 class NumPyroModel:
@@ -49,7 +52,7 @@ class NumPyroModel:
     def _compiled(self, job: object, build: Callable[[Any, Any], Callable[..., Any]], *example: Any) -> Any:
         """JAX's own persistent cache would still import NumPyro and trace the model in every run."""
         shapes = jax.tree.map(lambda x: (np.shape(x), str(x.dtype)), (example, self.inputs))
-        key = repr((job, self.source, self.sizes, shapes))
+        key = repr((job, self.source, self.sizes, self.layout, shapes))
 
         def compile_into(folder: Path) -> None:
             from crossbayes.backends.numpyro import tracing
@@ -60,11 +63,11 @@ class NumPyroModel:
             (folder / "executable").write_bytes(pickle.dumps(serialize_executable.serialize(_loaded[key])))
 
         if key not in _loaded:
-            folder = cached("numpyro", (key, _toolchain()), compile_into)
+            entry = cached("numpyro", (key, _toolchain()), compile_into)
         if key not in _loaded:
             _register_lapack()
             _loaded[key] = serialize_executable.deserialize_and_load(
-                *pickle.loads((folder / "executable").read_bytes())
+                *pickle.loads((entry.folder / "executable").read_bytes())
             )
         return _loaded[key]
 

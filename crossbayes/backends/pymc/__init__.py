@@ -1,14 +1,21 @@
 """PyMC, with its own NUTS."""
 
 import os
+import shlex
+import sys
 from collections.abc import Mapping
+from importlib.metadata import version
 from importlib.util import find_spec
 
-from crossbayes.backends.cache import programs_root
+from crossbayes.backends.cache import PIECES, name_for, programs_root
 from crossbayes.backends.protocol import Model, Notify
 from crossbayes.backends.pymc.source import pymc_source
 from crossbayes.errors import BackendError
 from crossbayes.models.program import Cell, Program
+
+
+def _pytensor_version() -> str | None:
+    return version("pytensor") if find_spec("pytensor") else None
 
 
 class PyMC:
@@ -16,9 +23,11 @@ class PyMC:
     suffix = ".py"
 
     def environment(self) -> Mapping[str, str]:
-        folder = programs_root() / "pytensor"
+        # PyTensor's keys for its machine code leave out its own version.
+        folder = programs_root() / PIECES / name_for((_pytensor_version(), sys.version))
+        ours = f"linker=numba,cxx=,base_compiledir={shlex.quote(str(folder))}"
         # The last setting of a flag wins, so a user may choose another linker but not another precision.
-        flags = f"linker=numba,cxx=,base_compiledir='{folder}',{os.environ.get('PYTENSOR_FLAGS', '')},floatX=float64"
+        flags = f"{ours},{os.environ.get('PYTENSOR_FLAGS', '')},floatX=float64"
         return {"PYTENSOR_FLAGS": flags, "NUMBA_CACHE_DIR": str(folder / "numba-library")}
 
     def source(self, program: Program) -> str:

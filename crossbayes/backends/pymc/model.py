@@ -1,5 +1,6 @@
 """A compiled PyMC model, bound to a cell."""
 
+import os
 import pickle
 import sys
 import time
@@ -17,8 +18,10 @@ import pymc as pm
 import pytensor
 from pymc.blocking import DictToArrayBijection
 from pymc.step_methods.hmc import quadpotential
+from pytensor.configparser import parse_config_string
 
-from crossbayes.backends.cache import cached
+from crossbayes.backends import printing
+from crossbayes.backends.cache import cached, code_in
 from crossbayes.backends.protocol import (
     Chains,
     Notify,
@@ -31,6 +34,7 @@ from crossbayes.backends.protocol import (
     rejecting,
 )
 from crossbayes.backends.pymc import graphs
+from crossbayes.backends.pymc.numba_cache import remove_truncated
 from crossbayes.errors import BackendError
 from crossbayes.models.evaluate import Batch
 from crossbayes.models.program import Cell
@@ -39,6 +43,17 @@ from crossbayes.models.spec import Array
 sys.setrecursionlimit(50_000)  # pickling follows a graph to its full depth
 LINKER = pytensor.config.linker
 _loaded: dict[tuple[str, bool], tuple[Any, list[str]]] = {}
+
+
+def _toolchain() -> object:
+    """All that shapes a rewritten graph, besides the model's source."""
+    flags = [
+        flag
+        for flag in parse_config_string(os.environ.get("PYTENSOR_FLAGS", "")).items()
+        if flag[0] != "base_compiledir"
+    ]
+    tools = [version(package) for package in ("pymc", "pytensor", "numba", "numpy")]
+    return tools, flags, LINKER, code_in(graphs.__file__, printing.__file__), sys.version
 
 
 class PyMCModel:
@@ -57,12 +72,19 @@ class PyMCModel:
             (folder / "function").write_bytes(cloudpickle.dumps(_loaded[key]))
 
         if key not in _loaded:
-            tools = [version(package) for package in ("pymc", "pytensor", "numba")]
-            recipe = Path(graphs.__file__).read_text(encoding="utf-8")
-            folder = cached("pymc", (key, self.cell.program.inputs, tools, recipe, LINKER, sys.version), build)
-        if key not in _loaded:
-            _loaded[key] = pickle.loads((folder / "function").read_bytes())
+            entry = cached("pymc", (key, self.cell.program.inputs, _toolchain()), build)
+            if key not in _loaded:
+                _loaded[key] = pickle.loads((entry.folder / "function").read_bytes())
+            self._load_machine_code(_loaded[key][0], batched)
         return _loaded[key]
+
+    def _load_machine_code(self, function: Any, batched: bool) -> None:
+        """The first call reads Numba's own cache, and fails on a file there that was cut short."""
+        origin = np.zeros((1, self.cell.dimension) if batched else self.cell.dimension)
+        try:
+            _bare(function)(origin, *self.arguments)
+        except Exception:  # Numba wraps the error in others; any other cause will show again in the real call
+            remove_truncated(Path(os.environ["NUMBA_CACHE_DIR"]).parent)
 
     @cached_property
     def with_gradient(self) -> Callable[[Array], tuple[Any, Array]]:

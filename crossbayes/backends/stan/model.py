@@ -1,6 +1,7 @@
 """A compiled Stan program, bound to a cell."""
 
 import logging
+import shutil
 import subprocess
 import tempfile
 import time
@@ -13,7 +14,7 @@ import numpy as np
 import orjson
 import pyarrow.csv
 
-from crossbayes.backends.cache import cached
+from crossbayes.backends.cache import Entry, cached
 from crossbayes.backends.protocol import Chains, Notify, Settings, Start, batches, is_correlated, phases, rejecting
 from crossbayes.backends.stan import toolchain
 from crossbayes.backends.stan.source import scored_steps, stan_data, stan_source
@@ -26,27 +27,41 @@ from crossbayes.models.spec import Array
 cmdstanpy.utils.get_logger().setLevel(logging.CRITICAL)
 
 _CPP_OPTIONS = {"O": 1}  # compiles a third faster than O3, and samples as fast
+_EXECUTABLE = "model"
 _NUMBERS_IN_A_CALL = 2_000_000
 _SMALLEST_ADAPTED_VARIANCE = 1e-4  # Stan adds about 1e-5 to every variance that it estimates
 
 
+class Executable:
+    """A compiled program, which stays in the cache while this object lives."""
+
+    def __init__(self, entry: Entry) -> None:
+        self.entry, self.path = entry, str(entry.folder / _EXECUTABLE)
+
+    @property
+    def model(self) -> cmdstanpy.CmdStanModel:
+        return _model_at(self.path)
+
+
 @cache
-def compiled(source: str, notify: Notify) -> cmdstanpy.CmdStanModel:
+def _model_at(path: str) -> cmdstanpy.CmdStanModel:
+    return cmdstanpy.CmdStanModel(exe_file=path)
+
+
+def compiled(source: str, notify: Notify) -> Executable:
     tools = toolchain.ready(notify)
 
     def build(folder: Path) -> None:
         notify("compiling")
-        (folder / "model.stan").write_text(source, encoding="utf-8")
-        try:
-            cmdstanpy.compile_stan_file(folder / "model.stan", cpp_options=dict(_CPP_OPTIONS))
-        except ValueError as error:
-            cure = "Run `crossbayes doctor`, and check that make and a C++ compiler work."
-            raise BackendError(f"Stan could not compile the program:\n{str(error)[-1500:]}", cure) from None
-        for leftover in folder.glob("model.[hod]*"):
-            leftover.unlink()
+        with tempfile.TemporaryDirectory() as scratch:  # make cannot take every character that a user's path may have
+            (file := Path(scratch, f"{_EXECUTABLE}.stan")).write_text(source, encoding="utf-8")
+            try:
+                shutil.move(cmdstanpy.compile_stan_file(file, cpp_options=dict(_CPP_OPTIONS)), folder / _EXECUTABLE)
+            except ValueError as error:
+                cure = "Run `crossbayes doctor`, and check that make and a C++ compiler work."
+                raise BackendError(f"Stan could not compile the program:\n{str(error)[-1500:]}", cure) from None
 
-    folder = cached("stan", (source, tools.version, str(tools.home), _CPP_OPTIONS), build)
-    return cmdstanpy.CmdStanModel(exe_file=folder / "model")
+    return Executable(cached("stan", (source, tools.identity, _CPP_OPTIONS), build))
 
 
 def read_table(file: Path) -> tuple[list[str], Array]:
@@ -91,7 +106,7 @@ def log_prob(executable: str, data: Path, points: Array, jacobian: bool = True) 
 class StanModel:
     def __init__(self, cell: Cell, source: str, notify: Notify) -> None:
         self.cell, self.notify = cell, notify
-        self.program = compiled(source, notify)
+        self.executable = compiled(source, notify)
         self.folder = tempfile.TemporaryDirectory()
         self.data = self._write_data("data.json")
 
@@ -102,7 +117,7 @@ class StanModel:
 
     def _scores(self, points: Array, jacobian: bool) -> Array:
         padded = points if self.cell.dimension else np.zeros((len(points), 1))
-        return log_prob(self.program.exe_file, self.data, padded, jacobian)
+        return log_prob(self.executable.path, self.data, padded, jacobian)
 
     def evaluate(self, points: Array) -> Array:
         return self._scores(points, jacobian=True)[:, 0]
@@ -120,10 +135,12 @@ class StanModel:
         return {draw.name: batch[draw.name] for draw in self.cell.program.draws}
 
     def terms(self, points: Array) -> dict[str, Array]:
-        executable = compiled(stan_source(self.cell.program, weighted=True), self.notify).exe_file
+        weighted = compiled(stan_source(self.cell.program, weighted=True), self.notify)
         steps, padded = scored_steps(self.cell.program), points if self.cell.dimension else np.zeros((len(points), 1))
         return {
-            step.name: log_prob(executable, self._write_data("term.json", Weight=weights), padded, jacobian=False)[:, 0]
+            step.name: log_prob(weighted.path, self._write_data("term.json", Weight=weights), padded, jacobian=False)[
+                :, 0
+            ]
             for step, weights in zip(steps, np.eye(len(steps), dtype=int), strict=True)
         }
 
@@ -132,7 +149,7 @@ class StanModel:
         began = time.perf_counter()
         with tempfile.TemporaryDirectory() as scratch:
             try:
-                fit = self.program.sample(
+                fit = self.executable.model.sample(
                     data=str(self.data),
                     chains=settings.chains,
                     parallel_chains=settings.cores,

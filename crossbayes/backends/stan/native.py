@@ -135,7 +135,8 @@ def native_scores(file: Path, given: Given, probes: Probes) -> NativeScores:
     )
     values = {name: value.positions + 1 if isinstance(value, Labels) else value for name, value in given.items()}
     data = _declared_data(info, values, {name: value[..., 0] for name, value in probes.whole.items()}, source, file)
-    model = compiled(source, _quiet)
+    executable = compiled(source, _quiet)
+    model = executable.model
     with tempfile.TemporaryDirectory() as folder:
         try:
             sizes = {

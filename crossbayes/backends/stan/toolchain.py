@@ -10,7 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from crossbayes.backends.cache import cache_root
+from crossbayes.backends.cache import cache_root, code_in, processor
 from crossbayes.backends.protocol import Notify
 from crossbayes.errors import BackendError
 
@@ -23,6 +23,13 @@ _OWN_COPY = "or install CmdStan yourself and set CMDSTAN to its folder"
 class Toolchain:
     home: Path
     version: str
+
+    @property
+    def identity(self) -> object:
+        """All that decides the machine code. A user's own flags may target this very processor."""
+        local = code_in(*self.home.glob("make/local"))
+        flags = sorted(item for item in os.environ.items() if re.match("CXX|CPPFLAGS|LDFLAGS|STAN", item[0]))
+        return self.version, str(self.home), local, flags, processor()
 
     def activate(self) -> None:
         """conda-forge's build lies in PREFIX/bin/cmdstan and must be compiled with the tools of that prefix."""

@@ -13,7 +13,7 @@ import numpy as np
 
 from crossbayes.errors import StudyError
 from crossbayes.models.labels import Labels
-from crossbayes.runners.doctor import versions
+from crossbayes.runners.doctor import versions_for
 from crossbayes.runners.resolved import model_record
 from crossbayes.runners.store import JOURNAL, Writer, check_destination, manifest_of, write_folder
 from crossbayes.runners.study.load import Study
@@ -35,7 +35,7 @@ def study_digest(study: Study) -> str:
     }
     order = digest(*(rows.tolist() for rows in study.data.positions.values())) if study.analyses.sequential else None
     settings = study.backends, study.sampling, study.precision, study.interval, study.analyses
-    return digest(model_record(study), data, order, settings, versions(("crossbayes", "numpy")))
+    return digest(model_record(study), data, order, settings, versions_for(study.backends))
 
 
 class Journal:
