@@ -25,8 +25,8 @@ from crossbayes.models.catalogue import family_of
 from crossbayes.models.expressions import Apply, Name, Number
 from crossbayes.models.program import Define, Draw
 from crossbayes.runners.plan import Form, Plan
+from crossbayes.runners.search.starts import Terrain
 from crossbayes.runners.study.load import load_study
-from crossbayes.runners.survey import scale_coordinates
 from crossbayes.runners.workers import workers_for
 
 DENSITIES = {
@@ -111,7 +111,7 @@ def compare(source, exact, worker, repeat):
         began = time.process_time() + sum(process.cpu_times()[:2])
         log_density, gradient = model.gradient(points.reshape(8000, -1))
         posterior = Posterior(points, log_density.reshape(4, -1), gradient.reshape(points.shape))
-        estimate = bridge(model.evaluate, posterior, rng, scales=scale_coordinates(cell)).estimate
+        estimate = bridge(model.evaluate, posterior, rng, scales=Terrain(cell).scales).estimate
         ours.append((estimate.value, time.process_time() + sum(process.cpu_times()[:2]) - began, estimate.error))
     with tempfile.TemporaryDirectory() as folder:
         draws.tofile(Path(folder, "draws"))

@@ -96,7 +96,7 @@ def log_evidence(
     estimate = found.estimate
     for note in (*native.warnings, *([f"This evidence is unreliable: {estimate.reason}."] if estimate.reason else [])):
         warnings.warn(note, RuntimeWarning, stacklevel=2)
-    return LogEvidence(estimate.value, estimate.error, estimate.reason, found.points, native.warnings)
+    return LogEvidence(estimate.value, estimate.stated_error, estimate.reason, found.points, native.warnings)
 
 
 def bayes_factor(first: LogEvidence, second: LogEvidence) -> BayesFactor:

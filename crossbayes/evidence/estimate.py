@@ -24,6 +24,11 @@ class Estimate:
     def reliable(self) -> bool:
         return self.reason is None
 
+    @property
+    def stated_error(self) -> float:
+        """What a user is told. An unreliable value may be off by any amount."""
+        return self.error if self.reliable else math.inf
+
     def __add__(self, other: "Estimate") -> "Estimate":
         """For independent estimates."""
         value = self.value + other.value

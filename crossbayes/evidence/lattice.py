@@ -16,6 +16,10 @@ def stretched(t: Array) -> Array:
     return _STRETCH * np.sinh(t / _STRETCH)
 
 
+def unstretched(nodes: Array) -> Array:
+    return _STRETCH * np.arcsinh(nodes / _STRETCH)
+
+
 def log_stretch(t: Array) -> Array:
     return np.log(np.cosh(t / _STRETCH)).sum(axis=1)
 
@@ -26,8 +30,8 @@ def flood(matters: Callable[[Array], Array], spacing: float, seeds: Array, most:
     Returns whether it was cut off, by the grid's reach or by `most` nodes. A node's key packs its indices.
     """
     dimension = seeds.shape[1]
-    radius = min(int(_REACH / spacing), 2 ** (62 // dimension - 1) - 2)
-    strides = (2 * radius + 3) ** np.arange(dimension, dtype=np.int64)
+    radius, strides = _packing(spacing, dimension)
+    seeds = seeds[(np.abs(seeds) < spacing * (radius - 1)).all(axis=1)]
     moves = np.concatenate([strides, -strides])
     seen = frontier = _distinct((np.rint(seeds / spacing).astype(np.int64) + radius + 1) @ strides)
     while len(frontier):
@@ -39,6 +43,20 @@ def flood(matters: Callable[[Array], Array], spacing: float, seeds: Array, most:
         frontier = near[seen[np.searchsorted(seen, near).clip(max=len(seen) - 1)] != near]
         seen = np.sort(np.concatenate([seen, frontier]), kind="stable")
     return False
+
+
+def neighbours(t: Array, spacing: float, values: Array, nodes: Array) -> Array:
+    """The values next to some nodes of a flood, by side, node and axis; -inf where the flood did not go."""
+    radius, strides = _packing(spacing, t.shape[1])
+    keys = (np.rint(t / spacing).astype(np.int64) + radius + 1) @ strides
+    order, wanted = np.argsort(keys), keys[nodes, None] + np.array([-strides, strides])[:, None]
+    found = order[np.searchsorted(keys[order], wanted).clip(max=len(keys) - 1)]
+    return np.where(keys[found] == wanted, values[found], -np.inf)
+
+
+def _packing(spacing: float, dimension: int) -> tuple[int, NDArray[np.int64]]:
+    radius = min(int(_REACH / spacing), 2 ** (62 // dimension - 1) - 2)
+    return radius, (2 * radius + 3) ** np.arange(dimension, dtype=np.int64)
 
 
 def _distinct(keys: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -4,24 +4,33 @@ Newton's method on finite differences, taken in a frame that follows the curvatu
 of the coordinates or on how strongly they are correlated.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 
-from crossbayes.evidence.estimate import Array, LogDensity
+from crossbayes.evidence.estimate import Array, LogDensity, log_sum_exp
+
+type Densities = Callable[[Array, Array], Array]  # of points one a row, and the integrand that each belongs to
 
 _STEP = 0.2  # of the finite differences, in standard deviations: wide enough to pass over a kink
 _STRIDES = 2.0 ** np.array([-14, -10, -7, -5, -3, -2, -1, 0, 1, 2, 4, 6])
 _ITERATIONS = 60
 _SAME_MODE = 1.0  # standard deviations
+_SAME_SLOPE = 4.0  # likewise, for a climb that did not settle
+_MOST_UNSETTLED = 3
+_MOST_STALLS = 12  # steps without a gain, in which the frame may still be finding its size
 
 
 @dataclass(frozen=True)
 class Mode:
+    """If not `settled`, this is where a climb gave up, as on a thin ridge or a flat top, and its mass may be more."""
+
     point: Array
     log_density: float
     factor: Array  # a square root of the covariance
+    settled: bool = True
 
     @property
     def covariance(self) -> Array:
@@ -36,35 +45,132 @@ class Mode:
         return np.linalg.norm(np.linalg.solve(self.factor, (points - self.point).T), axis=0)
 
 
+@dataclass(frozen=True)
+class Peaks:
+    """For each climb, a point, its log density, a root of the covariance there, and whether it is a mode."""
+
+    points: Array
+    heights: Array
+    frames: Array
+    settled: Array
+
+    def distance(self, points: Array, which: Array) -> Array:
+        offsets = (points - self.points[which])[..., None]
+        return np.linalg.norm(np.linalg.solve(self.frames[which], offsets)[..., 0], axis=1)
+
+    @property
+    def log_masses(self) -> Array:
+        return self.heights + np.linalg.slogdet(self.frames)[1]
+
+
 def evaluations_per_start(dimension: int) -> int:
     """What a search usually takes."""
     return 15 * (dimension * (dimension + 1) + len(_STRIDES))
 
 
-def find_modes(log_density: LogDensity, starts: Array, frame: Array | None = None) -> list[Mode]:
-    """The distinct modes that were reached, the heaviest first. `frame` is a guess at a mode's factor."""
-    count, dimension = starts.shape
-    if not count:
-        return []
-    points, heights = starts.copy(), log_density(starts)
-    frames = np.tile(np.eye(dimension) if frame is None else frame, (count, 1, 1))
-    active, found = np.isfinite(heights), list[Mode]()
-    for iteration in range(_ITERATIONS):
-        if not active.any():
+def climb(
+    densities: Densities,
+    which: Array,
+    starts: Array,
+    frames: Array,
+    iterations: int = _ITERATIONS,
+    finished: Callable[[Peaks, Array, Array], Array] | None = None,
+) -> Peaks:
+    """Newton's method from each start. `finished` is given the active climbs and their gains, and may end some."""
+    dimension, settled = starts.shape[1], np.zeros(len(which), dtype=bool)
+    state = Peaks(
+        starts.copy(), densities(starts, which), np.broadcast_to(frames, (*starts.shape, dimension)).copy(), settled
+    )
+    active, stalls = np.flatnonzero(np.isfinite(state.heights)), np.zeros(len(which), dtype=int)
+    gains = np.full(len(which), np.inf)
+    for iteration in range(iterations):
+        if finished is not None and len(active):
+            active = active[~finished(state, active, gains[active])]
+        if not len(active):
             break
+
+        def own(tried: Array, owners: Array = which[active]) -> Array:
+            return densities(tried, np.repeat(owners, len(tried) // len(owners)))
+
         with np.errstate(all="ignore"):
-            moved = newton_step(log_density, points[active], heights[active], frames[active], iteration)
-        points[active], heights[active], frames[active], settled = moved
-        for i in np.flatnonzero(active)[settled]:
-            active[i] = False
-            if all(mode.distance(points[i : i + 1])[0] > _SAME_MODE for mode in found):
-                found.append(Mode(points[i].copy(), float(heights[i]), _triangular(frames[i])))
-        active &= np.isfinite(frames).all(axis=(1, 2)) & (
-            np.abs(np.linalg.slogdet(np.nan_to_num(frames))[1]) < 100 * dimension
-        )
-        for mode in found:
-            active &= mode.distance(points) > _SAME_MODE
-    return sorted(found, key=lambda mode: -mode.log_mass)
+            moved = _newton_step(own, state.points[active], state.heights[active], state.frames[active], iteration)
+            sane = np.abs(np.linalg.slogdet(np.nan_to_num(moved[2]))[1]) < 100 * dimension
+        active = active[sane]
+        gains[active] = moved[1][sane] - state.heights[active]
+        stalls[active] = np.where(gains[active] < 1e-3, stalls[active] + 1, 0)
+        state.points[active], state.heights[active], state.frames[active], settled[active] = (x[sane] for x in moved)
+        active = active[~settled[active] & (stalls[active] < _MOST_STALLS)]
+    return state
+
+
+def holding(densities: Densities, held: Array) -> Densities:
+    """For each integrand, the density with some coordinates held at values; the others are NaN in `held`.
+
+    A held coordinate becomes a standard normal that affects nothing, so a climb from zero leaves it alone.
+    """
+
+    def with_held(points: Array, which: Array) -> Array:
+        free = np.isnan(held)[which]
+        spare = np.where(free, 0, points)
+        return densities(np.where(free, points, held[which]), which) - np.einsum("ij,ij->i", spare, spare) / 2
+
+    return with_held
+
+
+def find_modes(log_density: LogDensity, starts: Array, known: Sequence[Mode] = ()) -> list[Mode]:
+    """The known modes and the others that were reached, the heaviest first."""
+    modes, seen = [mode for mode in known if mode.settled], np.zeros(len(starts), dtype=bool)
+
+    def note_settled(state: Peaks) -> None:
+        for i in np.flatnonzero(state.settled & ~seen):
+            if all(mode.distance(state.points[i : i + 1])[0] > _SAME_MODE for mode in modes):
+                modes.append(Mode(state.points[i].copy(), float(state.heights[i]), _triangular(state.frames[i])))
+        seen[:] = state.settled
+
+    def arrived(state: Peaks, active: Array, _: Array) -> Array:
+        """A climb that is higher than a mode is on its way to another, however near it passes."""
+        note_settled(state)
+        return _on_a_slope_of(modes, state.points[active], state.heights[active], _SAME_MODE)
+
+    if not len(starts):
+        return list(known)
+    ends = climb(
+        lambda points, _: log_density(points), np.arange(len(starts)), starts, np.eye(starts.shape[1]), finished=arrived
+    )
+    note_settled(ends)
+    unsettled = [mode for mode in known if not mode.settled] + _unsettled(log_density, ends, modes)
+    most = len(modes) + _MOST_UNSETTLED
+    for each in sorted(unsettled, key=lambda mode: -mode.log_mass):
+        is_new = not _on_a_slope_of(modes, each.point[None], np.array([each.log_density - 1]), _SAME_SLOPE)[0]
+        if is_new and len(modes) < most:
+            modes.append(each)
+    return sorted(modes, key=lambda mode: -mode.log_mass)
+
+
+def noticeable(modes: Sequence[Mode], share: float) -> list[Mode]:
+    total = log_sum_exp([mode.log_mass for mode in modes])
+    return [mode for mode in modes if mode.log_mass >= total + np.log(share)]
+
+
+def _on_a_slope_of(modes: Sequence[Mode], points: Array, heights: Array, reach: float) -> Array:
+    near = np.zeros(len(points), dtype=bool)
+    for mode in modes:
+        near |= (mode.distance(points) < reach) & (heights < mode.log_density + 0.01)
+    return near
+
+
+def _unsettled(log_density: LogDensity, ends: Peaks, modes: Sequence[Mode]) -> list[Mode]:
+    """Each axis of a frame is cut back to where the density has barely fallen, so that no mass is overstated."""
+    lost = ~ends.settled & np.isfinite(ends.heights) & ~_on_a_slope_of(modes, ends.points, ends.heights, _SAME_SLOPE)
+    sizes, found = 2.0 ** -np.arange(0, 48, 1.5), []
+    for i in np.flatnonzero(lost)[np.argsort(-ends.heights[lost])][: 3 * _MOST_UNSETTLED]:
+        point, frame = ends.points[i], ends.frames[i]
+        steps = sizes[:, None, None] * frame.T
+        tried = log_density((point + np.array([steps, -steps])).reshape(-1, len(point))).reshape(2, len(sizes), -1)
+        close = tried.mean(axis=0) > ends.heights[i] - 1
+        if close.any(axis=0).all() and np.diag(factor := _triangular(frame * sizes[close.argmax(axis=0)])).all():
+            found.append(Mode(point.copy(), float(ends.heights[i]), factor, settled=False))
+    return found
 
 
 def _triangular(frame: Array) -> Array:
@@ -72,7 +178,7 @@ def _triangular(frame: Array) -> Array:
     return lower * np.where(np.diag(lower) < 0, -1, 1)
 
 
-def newton_step(
+def _newton_step(
     log_density: LogDensity, points: Array, heights: Array, frames: Array, iteration: int
 ) -> tuple[Array, Array, Array, Array]:
     """New points, heights and frames, and which have settled. The density gets as many points for each, in turn."""

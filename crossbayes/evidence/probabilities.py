@@ -16,12 +16,15 @@ def jeffreys_category(log_bf: float) -> str:
     return next((word for least, word in _CATEGORIES if abs(log_bf) > math.log(least)), "no")
 
 
-def probabilities(weighted: Mapping[str, Estimate]) -> dict[str, tuple[float, float]]:
-    """Each one's share of the total, with its error by the delta method, from independent log values."""
-    p = shares([estimate.value for estimate in weighted.values()])
+def log_shares(weighted: Mapping[str, Estimate]) -> dict[str, Estimate]:
+    """The log of each one's share of the total, with its error by the delta method, from independent log values."""
+    logs = np.array([estimate.value for estimate in weighted.values()])
     errors = np.nan_to_num([estimate.error for estimate in weighted.values()], posinf=1e150)
-    slopes = np.diag(p) - np.outer(p, p)
-    return {name: (float(p[i]), min(math.hypot(*(slopes[i] * errors)), 1.0)) for i, name in enumerate(weighted)}
+    slopes, reason = np.eye(len(logs)) - shares(logs), log_sum(list(weighted.values())).reason
+    return {
+        name: Estimate(float(logs[i]) - log_sum_exp(logs), math.hypot(*(slopes[i] * errors)), reason)
+        for i, name in enumerate(weighted)
+    }
 
 
 def inclusion_bayes_factor(

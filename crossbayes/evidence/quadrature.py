@@ -1,29 +1,30 @@
-"""Deterministic integration of a density in a few dimensions.
+"""Deterministic integration of a density in a few dimensions: on grids, or one coordinate inside another."""
 
-The trapezoidal rule converges exponentially on an analytic integrand (Trefethen and Weideman 2014, The exponentially
-convergent trapezoidal rule). The grid is laid along a mode's own axes and stretched by sinh, so that heavy tails take
-few nodes, and it grows from the mode only where the integrand matters, so that curved ridges are followed.
-"""
-
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from crossbayes.evidence.estimate import Array, Estimate, LogDensity, log_sum, log_sum_exp, shares
-from crossbayes.evidence.lattice import flood, log_stretch, stretched
+from crossbayes.evidence import nested
+from crossbayes.evidence.estimate import Array, Estimate, LogDensity, log_sum, shares
+from crossbayes.evidence.grids import Budget, Grid, Part
+from crossbayes.evidence.lines import Guide
 from crossbayes.evidence.modes import Mode
 
 MOST_DIMENSIONS = 5
-_NEGLIGIBLE = 24.0  # in the log, below the mode
 GOAL = 2e-7
-_CHEAP, _MOST_WORK, _MOST_NODES = 3e7, 4e9, 3_000_000  # work is nodes times the cost of a density
+_CHEAP, _MOST_WORK, _MOST_NODES = 3e7, 4e9, 1_500_000  # work is nodes times the cost of a density
+_NODES_BEFORE_NESTING = (500, 30_000, 400_000)  # by dimension: past these, nesting is quicker
+_MOST_NESTED_POINTS = 8e7
+_MOST_GRIDS = 3  # modes, past which nesting is quicker too
+_POINTS_FOR_QUANTILES = 20_000
+_NOT_CONVERGED = "the quadrature did not converge"
 
 
 @dataclass(frozen=True)
 class Rule:
-    """Nodes with weights that sum to one, for posterior expectations."""
+    """Points with weights that sum to one, for posterior expectations."""
 
     points: Array
     weights: Array
@@ -31,24 +32,12 @@ class Rule:
 
 @dataclass(frozen=True)
 class Integral:
-    """`coarser` is the rule before the last, for the error of an expectation. `draws` serve quantiles."""
+    """`coarser` is the rule before the last, for the error of an expectation. `spread` gives points for quantiles."""
 
     estimate: Estimate
     rule: Rule
     coarser: Rule
-    draws: Callable[[], Array]
-
-
-@dataclass(frozen=True)
-class _Grid:
-    spacing: float
-    t: Array
-    log_weights: Array
-    cut_off: bool
-
-    @property
-    def log_total(self) -> float:
-        return log_sum_exp(self.log_weights) + self.t.shape[1] * np.log(self.spacing)
+    spread: Callable[[], Rule]
 
 
 def is_affordable(dimension: int, cost: int) -> bool:
@@ -56,106 +45,90 @@ def is_affordable(dimension: int, cost: int) -> bool:
 
 
 def integrate(
-    log_density: LogDensity, modes: Sequence[Mode], cost: int, precision: float, smooth: bool, goal: float = GOAL
+    log_density: LogDensity,
+    modes: Sequence[Mode],
+    cost: int,
+    precision: float,
+    goal: float = GOAL,
+    marks: Sequence[Array] = (),
+    patient: bool = True,
 ) -> Integral:
-    """`smooth` promises that the density has no kink, so that a sharp drop in the error can be believed."""
-    parts = [_Part(log_density, mode, modes) for mode in modes]
-    results = [part.refined(cost, precision, smooth, goal) for part in parts]
-    estimate = log_sum([estimate for estimate, _, _ in results])
+    """`marks` are, for each coordinate, places where a narrow peak may hide. If not `patient`, only grids are tried."""
+    dimension, worst = len(modes[0].point), max(precision, 1e-3)
+    can_nest = dimension <= nested.MOST_DIMENSIONS and nested.usual_points(dimension) * cost <= _MOST_WORK
+    most = _NODES_BEFORE_NESTING[dimension - 1] if can_nest else min(_MOST_WORK / cost, _MOST_NODES)
+    budget, can_nest = Budget(goal, precision / 10, _CHEAP / cost, most), can_nest and patient
 
-    def rule(grids: list[_Grid]) -> Rule:
-        points = np.vstack([part.place(grid.t) for part, grid in zip(parts, grids, strict=True)])
-        masses = shares([grid.log_total for grid in grids])
-        return Rule(
-            points, np.concatenate([m * shares(grid.log_weights) for m, grid in zip(masses, grids, strict=True)])
-        )
+    def by_nesting() -> Integral | None:
+        tolerance = max(goal / 10, precision / 10 if dimension == 3 else 0, 1e-12 * cost)
+        return _nested(log_density, _guides(modes, marks), tolerance, min(4 * _MOST_WORK / cost, _MOST_NESTED_POINTS))
 
-    count = int(np.clip(_CHEAP / cost / 10, 1000, 20_000))
-    counts = np.rint(count * shares([estimate.value for estimate, _, _ in results])).astype(int)
-
-    def draws() -> Array:
-        return np.vstack(
-            [part.draws(grid, n) for part, (_, grid, _), n in zip(parts, results, counts, strict=True) if n]
-        )
-
-    return Integral(estimate, rule([r[1] for r in results]), rule([r[2] for r in results]), draws)
-
-
-class _Part:
-    """The share of the integrand that belongs to one mode. The shares add up to one at every point."""
-
-    def __init__(self, log_density: LogDensity, mode: Mode, modes: Sequence[Mode]) -> None:
-        self.log_density, self.mode, self.modes = log_density, mode, modes
-        self.dimension = len(mode.point)
-
-    def place(self, t: Array) -> Array:
-        return self.mode.point + stretched(t) @ self.mode.factor.T
-
-    def log_integrand(self, t: Array) -> Array:
-        points = self.place(t)
-        log_values = self.log_density(points) + log_stretch(t)
-        if len(self.modes) > 1:
-            claims = np.array([self._claim(mode, points) for mode in self.modes])
-            log_values += self._claim(self.mode, points) - np.logaddexp.reduce(claims, axis=0)
-        return log_values + np.linalg.slogdet(self.mode.factor)[1]
-
-    @staticmethod
-    def _claim(mode: Mode, points: Array) -> Array:
-        return mode.log_density - 6 * np.log1p(mode.distance(points) ** 2 / 12)
-
-    def _grids(self) -> Iterator[_Grid]:
-        floor = self.log_integrand(np.zeros((1, self.dimension)))[0] - _NEGLIGIBLE
-        spacing, seeds = 1.0, np.zeros((1, self.dimension))
-        while True:
-            grid = self._flood(spacing, seeds, floor)
-            yield grid
-            spacing, seeds = spacing * 0.7, grid.t[grid.log_weights > floor]
-
-    def _flood(self, spacing: float, seeds: Array, floor: float) -> _Grid:
-        nodes, log_weights = [], []
-
-        def matters(t: Array) -> Array:
-            nodes.append(t)
-            log_weights.append(self.log_integrand(t))
-            return log_weights[-1] > floor
-
-        cut_off = flood(matters, spacing, seeds, _MOST_NODES)
-        return _Grid(spacing, np.vstack(nodes), np.concatenate(log_weights), cut_off)
-
-    def refined(self, cost: int, precision: float, smooth: bool, goal: float) -> tuple[Estimate, _Grid, _Grid]:
-        grids = self._grids()
-        coarser, changes = next(grids), list[float]()
-        grid = coarser
-        while not grid.cut_off:
-            coarser, grid = grid, next(grids)
-            changes.append(abs(grid.log_total - coarser.log_total))
-            error = self._error(grid, changes, smooth)
-            ahead = len(grid.t) / 0.7**self.dimension
-            affordable = ahead * cost <= (_CHEAP if error < precision / 10 else _MOST_WORK) and ahead < _MOST_NODES / 2
-            reached = len(changes) > 1 and error < goal + 1e-14 * abs(grid.log_total)  # one agreement may be chance
-            if not grid.cut_off and (reached or not affordable or len(changes) > 20):
-                reason = None if error < max(precision, 1e-3) else "the quadrature did not converge"
-                return Estimate(grid.log_total, error, reason), grid, coarser
-        reason = "the density does not fall off within reach of the grid, so the posterior may be improper"
-        return Estimate(grid.log_total, max([*changes[-1:], 1.0]), reason), grid, coarser
-
-    def _error(self, grid: _Grid, changes: list[float], smooth: bool) -> float:
-        """The last change is about the error of the grid before, unless two grids agreed by chance."""
-        if len(changes) == 1:
-            chance = max(changes[0] * (1 if smooth else 10), 2 * GOAL if smooth else 1e-3)
-        else:
-            chance = changes[-2] * (0.03 if smooth and changes[-1] < 0.2 * changes[-2] else 1)
-        weights = shares(grid.log_weights)
-        left_out = 5 * weights[weights < weights.max() * np.exp(-_NEGLIGIBLE)].sum()
-        return max(changes[-1], chance) + left_out + 1e-10 + 1e-14 * abs(grid.log_total)
-
-    def draws(self, grid: _Grid, count: int) -> Array:
-        """Points spread within the cells in proportion to their weights, then resampled to follow the density."""
-        rng = np.random.default_rng(0)
-        cells = _systematic(shares(grid.log_weights), count)
-        t = grid.t[cells] + grid.spacing * rng.uniform(-0.5, 0.5, (count, self.dimension))
-        return self.place(t[_systematic(shares(self.log_integrand(t) - grid.log_weights[cells]), count)])
+    if can_nest and len(modes) > _MOST_GRIDS:
+        return _judged(by_nesting() or _on_grids(log_density, modes, budget)[0], worst)
+    gridded, thin = _on_grids(log_density, modes, budget)
+    enough = max(goal, precision / 10 if dimension == 3 or cost > 1000 else 5 * goal)
+    if not can_nest or (gridded.estimate.error <= enough and thin <= goal) or not (other := by_nesting()):
+        return _judged(gridded, worst)
+    gap = other.estimate - gridded.estimate
+    if gridded.estimate.error < worst and gap.value < -5 * gap.error:  # a grid can lose mass, but not invent it
+        return replace(gridded, estimate=gridded.estimate.flagged("two kinds of quadrature disagree"))
+    improved = other.estimate.error < gridded.estimate.error or gap.value > 5 * gap.error
+    return _judged(other if improved else gridded, worst)
 
 
-def _systematic(weights: Array, count: int) -> NDArray[np.intp]:
-    return np.searchsorted(np.cumsum(weights), (np.arange(count) + 0.5) / count).clip(max=len(weights) - 1)
+def _judged(integral: Integral, worst: float) -> Integral:
+    return replace(
+        integral, estimate=integral.estimate.flagged(None if integral.estimate.error < worst else _NOT_CONVERGED)
+    )
+
+
+def _on_grids(log_density: LogDensity, modes: Sequence[Mode], budget: Budget) -> tuple[Integral, float]:
+    """With the share of the mass that lies on ridges thinner than the grids."""
+    parts = [Part(log_density, mode, modes) for mode in modes]
+    with np.errstate(all="ignore"):
+        results = [part.refined(budget) for part in parts]
+    found = [(part, each) for part, each in zip(parts, results, strict=True) if each.grid.log_total > -math.inf]
+    estimate = log_sum([Estimate(each.grid.log_total, each.error) for _, each in found])
+    if any(each.grid.cut_off for each in results):
+        estimate = Estimate(estimate.value, 1.0, f"{_NOT_CONVERGED}: the density may not fall off, or may be improper")
+    masses = shares([each.grid.log_total for _, each in found])
+
+    def joined(rules: Sequence[tuple[Array, Array]], masses: Array) -> Rule:
+        weights = np.concatenate([mass * own for mass, (_, own) in zip(masses, rules, strict=True)])
+        return Rule(np.vstack([points for points, _ in rules]), weights)
+
+    def nodes(grids: list[Grid]) -> Rule:
+        rules = [(part.place(grid.t), shares(grid.log_weights)) for (part, _), grid in zip(found, grids, strict=True)]
+        return joined(rules, shares([grid.log_total for grid in grids]))
+
+    def spread() -> Rule:
+        counts = np.ceil(_POINTS_FOR_QUANTILES * masses + 1e-9).astype(int)
+        return joined([part.spread_points(each.grid, n) for (part, each), n in zip(found, counts, strict=True)], masses)
+
+    rule, coarser = nodes([each.grid for _, each in found]), nodes([each.coarser for _, each in found])
+    return Integral(estimate, rule, coarser, spread), float(masses @ [each.thin for _, each in found])
+
+
+def _guides(modes: Sequence[Mode], marks: Sequence[Array]) -> list[Guide]:
+    main = modes[0]
+    widths = np.sqrt(np.diag(main.covariance))
+    return [
+        Guide(main.point[i], widths[i], np.array([*(mode.point[i] for mode in modes), *(marks[i] if marks else ())]))
+        for i in range(len(main.point))
+    ]
+
+
+def _nested(log_density: LogDensity, guides: list[Guide], tolerance: float, most_points: float) -> Integral | None:
+    if not (found := nested.integrate_nested(log_density, guides, tolerance, most_points)):
+        return None
+    estimate, rule = found[0], Rule(*found[1:])
+
+    def spread() -> Rule:
+        if len(rule.weights) <= _POINTS_FOR_QUANTILES:
+            return rule
+        order = np.lexsort(rule.points.T[::-1])
+        shares_below = (np.arange(_POINTS_FOR_QUANTILES) + 0.5) / _POINTS_FOR_QUANTILES
+        chosen = order[np.searchsorted(np.cumsum(rule.weights[order]), shares_below).clip(max=len(order) - 1)]
+        return Rule(rule.points[chosen], np.full(len(chosen), 1 / len(chosen)))
+
+    return Integral(estimate, rule, rule, spread)

@@ -5,18 +5,14 @@ shared. Three interleaved grids give the value, and the spread among those and a
 What is in any doubt gets no value here.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from crossbayes.evidence.estimate import Array
 from crossbayes.evidence.lattice import flood, log_stretch, stretched
-from crossbayes.evidence.modes import newton_step
+from crossbayes.evidence.modes import Densities, Peaks, climb
 
-type Densities = Callable[[Array, Array], Array]  # of points one a row, and the integrand that each belongs to
-
-_ITERATIONS = 40
 _SPACINGS = 1.3 * 0.88 ** np.arange(10)  # to choose from, for each axis
 _REFINEMENTS = (1, 0.78, 0.56, 0.4)
 _SHIFTS = np.array([-1, 0, 1]) / 3
@@ -28,51 +24,15 @@ _POINTS_AT_ONCE = 2**14
 _MOST_NODES = 200_000
 
 
-@dataclass(frozen=True)
-class Peaks:
-    """For each integrand, a point, its log density, a root of the covariance there, and whether it is a mode."""
-
-    points: Array
-    heights: Array
-    frames: Array
-    settled: Array
-
-    def distance(self, points: Array, which: Array) -> Array:
-        offsets = (points - self.points[which])[..., None]
-        return np.linalg.norm(np.linalg.solve(self.frames[which], offsets)[..., 0], axis=1)
-
-    @property
-    def log_masses(self) -> Array:
-        return self.heights + np.linalg.slogdet(self.frames)[1]
-
-
-def climb(densities: Densities, which: Array, starts: Array, frames: Array, known: Peaks | None = None) -> Peaks:
-    """Newton's method from each start. A climb ends early where it nears the `known` mode of its integrand."""
-    points, heights, frames = starts.copy(), densities(starts, which), frames.copy()
-    active, settled = np.flatnonzero(np.isfinite(heights)), np.zeros(len(which), dtype=bool)
-    for iteration in range(_ITERATIONS):
-        if known is not None:
-            active = active[known.distance(points[active], which[active]) > 2]
-        if not len(active):
-            break
-
-        def own(tried: Array, owners: Array = which[active]) -> Array:
-            return densities(tried, np.repeat(owners, len(tried) // len(owners)))
-
-        with np.errstate(all="ignore"):
-            moved = newton_step(own, points[active], heights[active], frames[active], iteration)
-            sane = np.abs(np.linalg.slogdet(np.nan_to_num(moved[2]))[1]) < 100 * points.shape[1]
-        active = active[sane]
-        points[active], heights[active], frames[active], settled[active] = (part[sane] for part in moved)
-        active = active[~settled[active]]
-    return Peaks(points, heights, frames, settled)
-
-
 def rivalled(densities: Densities, peaks: Peaks, which: Array, starts: Array) -> Array:
     """The integrands in which a climb from one of the starts ends away from the mode, with mass that matters."""
     if not len(which):
         return which
-    found = climb(densities, which, starts, peaks.frames[which], peaks)
+
+    def arrived(state: Peaks, active: Array, _: Array) -> Array:
+        return peaks.distance(state.points[active], which[active]) <= 2
+
+    found = climb(densities, which, starts, peaks.frames[which], finished=arrived)
     heavy = np.where(found.settled, found.log_masses - peaks.log_masses[which], found.heights - peaks.heights[which])
     return np.unique(which[(heavy > -_NEGLIGIBLE) & (peaks.distance(found.points, which) > 2)])
 

@@ -10,6 +10,7 @@ from crossbayes.models.catalogue import family_of
 from crossbayes.models.constraints import split_constraint
 from crossbayes.models.expressions import REDUCTIONS, Distribution, Expr, Name, names_in, names_outside
 from crossbayes.models.finite import check_state_count
+from crossbayes.models.idle import with_unused_idle
 from crossbayes.models.labels import Labels
 from crossbayes.models.propriety import check_improper_priors, check_posterior_exists
 from crossbayes.models.spec import (
@@ -56,7 +57,8 @@ def check_model(written: WrittenModel, data: Mapping[str, Array | Labels]) -> Ch
         check_arguments(hypothesis, values)
         check_observations(hypothesis.model, values)
         check_posterior_exists(hypothesis, values)
-    return replace(typed, warnings=tuple(_warnings(hypotheses)))
+    reduced = tuple(with_unused_idle(hypothesis, values) for hypothesis in hypotheses)
+    return replace(typed, hypotheses=reduced, warnings=tuple(_warnings(hypotheses)))
 
 
 def _check_distinct_names(written: WrittenModel, data: Mapping[str, object]) -> None:

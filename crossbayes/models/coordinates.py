@@ -17,7 +17,7 @@ def bounds_of(draw: Draw) -> tuple[Expr, Expr]:
     return draw.bounds or support_of(draw.prior)
 
 
-def _for_parameters(program: Program) -> list[Step]:
+def steps_for_parameters(program: Program) -> list[Step]:
     """Leaves out the definitions that only the likelihoods use, which may have an element for each row of data."""
     return steps_used([step for step in program.steps if isinstance(step, Draw | Define)], program.results)
 
@@ -29,7 +29,7 @@ def constrain(cell: Cell, points: Array, everything: bool = False, inputs: Batch
     """
     batch, log_jacobian = batch_of(cell.inputs) | (inputs or {}), np.zeros(len(points))
     columns = np.ascontiguousarray(points.T)
-    for step in cell.program.steps if everything else _for_parameters(cell.program):
+    for step in cell.program.steps if everything else steps_for_parameters(cell.program):
         if isinstance(step, Define):
             batch[step.name] = evaluate(step.expr, batch)
         elif isinstance(step, Draw):
@@ -47,7 +47,7 @@ def constrain(cell: Cell, points: Array, everything: bool = False, inputs: Batch
 def complete(cell: Cell, draws: Batch, everything: bool = False) -> Batch:
     """The values of the parameters, or of every step, given those of the draws."""
     batch = batch_of(cell.inputs) | draws
-    for step in cell.program.steps if everything else _for_parameters(cell.program):
+    for step in cell.program.steps if everything else steps_for_parameters(cell.program):
         if isinstance(step, Define):
             batch[step.name] = evaluate(step.expr, batch)
     return batch

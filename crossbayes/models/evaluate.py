@@ -18,6 +18,7 @@ type Batch = dict[str, Array]
 
 _SUMMED_PLAINLY = 1000
 ROUNDING = 1e-13  # so that a grid's 3 * 0.1 equals 0.3
+DISTURBANCE = 2.0**-46  # relative; 64 times the rounding of a double
 
 
 def batch_of(values: Mapping[str, Any]) -> Batch:
@@ -106,6 +107,16 @@ def _cholesky(matrices: Array) -> Array:
     return factor
 
 
+def disturbed(value: Array, salt: Array) -> Array:
+    """As if rounded in another way. Equal values stay equal, and positions and counts of ordinary size stay whole."""
+    value = np.asarray(value, dtype=float)
+    with np.errstate(over="ignore"):
+        mixed = (value.view(np.int64) ^ (np.asarray(salt).astype(np.int64) * 7919 + 1)) * np.int64(0x5851F42D4C957F2D)
+        mixed = (mixed ^ (mixed >> 29)) * np.int64(0x2545F4914F6CDD1D)
+    exact = (value == np.rint(value)) & (np.abs(value) < 2**27)
+    return np.where(exact, value, value * (1 + mixed * (DISTURBANCE / 2**63)))
+
+
 def _equal(left: Array, right: Array) -> Array:
     return (left == right) | (np.abs(left - right) < ROUNDING * np.abs(right))
 
@@ -170,4 +181,6 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "gamma_p": _special("gammainc"),
     "gamma_q": _special("gammaincc"),
     "inc_beta": _special("betainc"),
+    # Only the reference writes this, to measure rounding.
+    "disturbed": disturbed,
 }

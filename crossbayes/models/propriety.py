@@ -8,6 +8,7 @@ from crossbayes.errors import StudyError, listing
 from crossbayes.models.catalogue import arguments_of, is_infinite, support_of
 from crossbayes.models.evaluate import evaluate_once
 from crossbayes.models.expressions import Name, Number, text_of
+from crossbayes.models.idle import in_use
 from crossbayes.models.spec import Array, Deterministic, Hypothesis, Model, Parameter
 
 _NO_SPREAD = 1e-12  # relative to the values: less than this is what subtraction leaves behind
@@ -29,8 +30,7 @@ def check_improper_priors(hypotheses: tuple[Hypothesis, ...]) -> None:
                 raise StudyError(
                     f"{opening}, so the region of {hypothesis.name} has no prior mass.", cure, hypothesis.at
                 )
-            observed = model.ancestors(expr for dist in model.likelihoods.values() for expr in dist.expressions)
-            if name not in observed:
+            if name not in in_use(hypothesis) and hypothesis.free_elements(name):
                 cause = f"{opening} and does not affect the data under {hypothesis.name}, so it has no posterior."
                 raise StudyError(cause, f"Remove it. Or: {cure}", parameter.prior.at)
 

@@ -126,7 +126,10 @@ class Model:
 
 @dataclass(frozen=True)
 class Hypothesis:
-    """A model with some elements fixed (`pins[name][position]`), restricted to a region."""
+    """A model with some elements fixed (`pins[name][position]`), restricted to a region.
+
+    `idle` names what the stated pins leave without a use. Its parameters are pinned too, and none of it is shown.
+    """
 
     name: str
     text: str
@@ -135,6 +138,11 @@ class Hypothesis:
     pins: dict[str, dict[int, float]] = field(default_factory=dict)
     region: Expr | None = None
     replaces: bool = False
+    idle: frozenset[str] = frozenset()
+
+    @property
+    def stated_pins(self) -> dict[str, dict[int, float]]:
+        return {name: pinned for name, pinned in self.pins.items() if name not in self.idle}
 
     def free_elements(self, name: str) -> list[int]:
         pinned = self.pins.get(name, {})
@@ -147,7 +155,7 @@ class Hypothesis:
     @property
     def is_event(self) -> bool:
         """Whether the unconstrained model gives this hypothesis a probability."""
-        only_finite_pins = all(self.model.parameters[name].family.finite for name in self.pins)
+        only_finite_pins = all(self.model.parameters[name].family.finite for name in self.stated_pins)
         return only_finite_pins and not self.replaces and not self.unconstrained
 
 

@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 from crossbayes.reports.summary import Summary
 from crossbayes.reports.tables import Record, Table
-from crossbayes.reports.wording import bayes_factor_text, failure_messages, probability_text, with_error
+from crossbayes.reports.wording import bayes_factor_text, error_of, failure_messages, probability_text, with_error
 
 _MOST_ROWS, _MOST_PROBLEMS = 300, 20
 _STATES = {0: "passed", 1: "NOT SOUND", 2: "REFUSED", 3: "INCOMPLETE"}
@@ -33,8 +33,8 @@ def _rows(record: Record) -> Iterator[list[str]]:
                 yield [
                     name,
                     f"{hypothesis} against {run['reference']}",
-                    bayes_factor_text(row["log_bf"], row["error"]) + " (!)" * (not row["reliable"]),
-                    with_error(row["log_bf"], row["error"]),
+                    bayes_factor_text(row["log_bf"], error_of(row)) + " (!)" * (not row["reliable"]),
+                    with_error(row["log_bf"], error_of(row)),
                     probability_text(row["posterior_probability"], row["posterior_probability_error"]),
                     state,
                 ]
@@ -43,7 +43,7 @@ def _rows(record: Record) -> Iterator[list[str]]:
                     name,
                     hypothesis,
                     "–",
-                    f"evidence {with_error(row['log_evidence'], row['log_evidence_error'])}",
+                    f"evidence {with_error(row['log_evidence'], error_of(row, 'log_evidence_error'))}",
                     "–",
                     state,
                 ]

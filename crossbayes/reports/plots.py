@@ -215,7 +215,7 @@ def _free_elements(record: Record, hypothesis: str) -> list[tuple[str, int, str]
     for row in (row for row in rows if row["backend"] == rows[0]["backend"]):
         name = row["name"].split("[")[0]
         seen[name] = seen.get(name, -1) + 1
-        if name in priors and row["sd"] and row["name"] not in finite:
+        if name in priors and row["lower"] != row["upper"] and row["name"] not in finite:
             found.append((name, seen[name], row["name"]))
     return sorted(found, key=lambda element: element[1])
 

@@ -5,7 +5,16 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
 
-from crossbayes.reports.wording import METHODS, bayes_factor_text, number, probability_text, real, rounded, with_error
+from crossbayes.reports.wording import (
+    METHODS,
+    bayes_factor_text,
+    error_of,
+    number,
+    probability_text,
+    real,
+    rounded,
+    with_error,
+)
 
 type Record = Mapping[str, Any]
 
@@ -50,7 +59,7 @@ def hypotheses_table(record: Record) -> Table:
     rows = [
         [
             name,
-            "1" if name == reference else _flagged(bayes_factor_text(row["log_bf"], row["error"]), row),
+            "1" if name == reference else _flagged(bayes_factor_text(row["log_bf"], error_of(row)), row),
             probability_text(row["prior_probability"]),
             probability_text(row["posterior_probability"], row["posterior_probability_error"]),
             probability_text(row["probability_vs_reference"], row["probability_vs_reference_error"]),
@@ -61,14 +70,17 @@ def hypotheses_table(record: Record) -> Table:
     header = ["", f"BF against {reference}", "P(H)", "P(H | data)", f"with only {reference}", "region's mass"]
     # A column that is empty, or only repeats the posterior probabilities, is left out.
     used = [i for i in range(len(header)) if any(row[i] not in ("–", row[3] if i > 3 else "–") for row in rows)]
-    return Table(
-        "Hypotheses", [header[i] for i in used], [[row[i] for i in used] for row in rows] if len(rows) > 1 else []
-    )
+    parts: dict[str, list[str]] = {}
+    for name, row in record["hypotheses"].items():
+        parts.setdefault(row.get("within"), []).append(name)
+    note = " ".join(f"The probability of {whole} includes {', '.join(own)}." for whole, own in parts.items() if whole)
+    shown = [[row[i] for i in used] for row in rows] if len(rows) > 1 else []
+    return Table("Hypotheses", [header[i] for i in used], shown, 1, note)
 
 
 def families_table(record: Record) -> Table:
     rows = [
-        [name, ", ".join(row["members"]), _flagged(bayes_factor_text(row["log_bf"], row["error"]), row)]
+        [name, ", ".join(row["members"]), _flagged(bayes_factor_text(row["log_bf"], error_of(row)), row)]
         for name, row in record["families"].items()
     ]
     return Table("Families", ["", "hypotheses", "inclusion BF"], rows, 2)
@@ -80,9 +92,9 @@ def estimates_table(record: Record) -> Table:
     cells: dict[tuple[str, str], dict[str, str]] = {}
     for row in (row for row in record["estimates"] if row["hypothesis"] in names):
         text = (
-            with_error(row["log_evidence"], row["log_evidence_error"])
+            with_error(row["log_evidence"], error_of(row, "log_evidence_error"))
             if alone
-            else bayes_factor_text(row["log_bf"], row["error"])
+            else bayes_factor_text(row["log_bf"], error_of(row))
         )
         cells.setdefault((row["backend"], METHODS[row["method"]]), {})[row["hypothesis"]] = _flagged(text, row)
     reasons = dict.fromkeys(
@@ -103,11 +115,12 @@ def posterior_table(record: Record, hypothesis: str, most: int | None = None) ->
     sound = [row["backend"] for row in record["estimates"] if row["hypothesis"] == hypothesis and row["reliable"]]
     backend = next((row["backend"] for row in own if row["backend"] in sound), own[0]["backend"] if own else "")
     own, interval = [row for row in own if row["backend"] == backend], record["settings"]["interval"]
+    centres = [key for key in ("median", "mean", "sd") if all(key in row for row in own)]
     sampled = any(row["ess_bulk"] for row in own)
     rows = [
         [
             row["name"],
-            *(number(row[key]) for key in ("mean", "sd")),
+            *(number(row.get(key)) for key in centres),
             f"{number(row['lower'])} to {number(row['upper'])}",
             number(row["mcse"], 1),
         ]
@@ -115,12 +128,16 @@ def posterior_table(record: Record, hypothesis: str, most: int | None = None) ->
         * sampled
         for row in own[:most]
     ]
-    header = ["", "mean", "sd", f"{100 * interval['prob']:g}% {interval['kind'].upper()}", "error of mean"] + [
+    header = ["", *centres, f"{100 * interval['prob']:g}% {interval['kind'].upper()}", "error of mean"] + [
         "ESS",
         "R-hat",
     ] * sampled
-    note = f"{len(own) - len(rows)} more rows are in the full result." if len(own) > len(rows) else ""
-    return Table(f"Posterior under {hypothesis} ({backend})", header, rows, 1, note)
+    lacking: dict[str, list[str]] = {}
+    for row in (row for row in own[:most] if row.get("reason")):
+        lacking.setdefault(row["reason"], []).append(row["name"])
+    notes = [f"{', '.join(names)}: {reason}." for reason, names in lacking.items()]
+    notes += [f"{len(own) - len(rows)} more rows are in the full result."] if len(own) > len(rows) else []
+    return Table(f"Posterior under {hypothesis} ({backend})", header, rows, 1, "\n".join(notes))
 
 
 def finite_tables(record: Record, hypothesis: str, most: int | None = None) -> list[Table]:
@@ -183,7 +200,7 @@ def curve_table(record: Record, analysis: str, most: int | None = None) -> Table
     rows = [
         [number(point["at"][key]) for key in keys]
         + [
-            _flagged(bayes_factor_text(own["log_bf"], own["error"]), own)
+            _flagged(bayes_factor_text(own["log_bf"], error_of(own)), own)
             for own in (point["hypotheses"][name] for name in names)
         ]
         for point in thinned(points, most)

@@ -20,6 +20,11 @@ def real(value: Any) -> float:
     return math.nan if value is None else float(value)
 
 
+def error_of(row: Mapping[str, Any], key: str = "error") -> float:
+    """An unreliable value has no error bound, whatever a stored record says."""
+    return real(row[key]) if row["reliable"] else math.inf
+
+
 def number(value: Any, digits: int = 4) -> str:
     if math.isnan(x := real(value)):
         return "–"
@@ -32,7 +37,7 @@ def with_error(value: Any, error: Any, most: int = 6) -> str:
     if not math.isfinite(x):
         return number(x)
     if not math.isfinite(e):
-        return f"{number(x)} ± ?"
+        return f"{number(x)}?"
     decimals = min(max(-math.floor(math.log10(e * 0.5)), 0), most) if e > 0 else most
     shown = f"{x:.{decimals}f}"
     return shown if e == 0 else f"{shown} ± {max(e, 10.0**-decimals):.{decimals}f}"
@@ -51,8 +56,9 @@ def bayes_factor_text(log_bf: Any, error: Any) -> str:
     power = math.floor(x / math.log(10))
     shift = 0 if -3 <= power < 6 else power
     value = math.exp(x - shift * math.log(10))
-    if e > 0.3:
-        return f"{float(f'{value:.2g}'):g}{f'e{shift}' * bool(shift)} (within a factor of {math.exp(min(e, 99)):.2g})"
+    if not e <= 0.3:
+        rough = f"{float(f'{value:.2g}'):g}{f'e{shift}' if shift else ''}"
+        return f"{rough} (within a factor of {math.exp(min(e, 99)):.2g})" if math.isfinite(e) else f"{rough}?"
     text = with_error(value, value * e, most=5 - (power - shift))
     return f"({text})e{shift}" if shift and e else f"{text}e{shift}" if shift else text
 
@@ -61,6 +67,8 @@ def probability_text(value: Any, error: Any = 0) -> str:
     """Never 0 or 1 for what is only nearly so, unless the record itself cannot tell."""
     if math.isnan(p := real(value)):
         return "–"
+    if real(error) == math.inf:
+        return f"{p:.2g}?"
     if 0 < p < 1e-4:
         return f"{p:.1e}"
     if 1 - 1e-5 < p <= 1:
@@ -76,10 +84,8 @@ def conclusions(record: Mapping[str, Any]) -> Iterator[str]:
         if row["method"] is None:
             yield f"There is no estimate for {name}."
         elif len(rows) == 1:
-            yield (
-                f"The log evidence of {name} is "
-                f"{with_error(row['log_evidence'], row['log_evidence_error'])} ({METHODS[row['method']]}).{flag}"
-            )
+            value = with_error(row["log_evidence"], error_of(row, "log_evidence_error"))
+            yield f"The log evidence of {name} is {value} ({METHODS[row['method']]}).{flag}"
         elif name != reference:
             yield _comparison(name, row, reference, rows[reference]) + flag
 
@@ -90,8 +96,12 @@ def _comparison(name: str, row: Mapping[str, Any], reference: str, base: Mapping
     if math.isnan(log_bf):
         return f"{own} cannot be compared with {other}."
     winner, loser, favoured = (own, other, name) if log_bf >= 0 else (other, own, reference)
-    if math.isinf(log_bf):
+    if math.isinf(log_bf) and row["reliable"]:
         return f"The data rule out {loser}, but not {winner}."
+    if not row["reliable"]:
+        return (
+            f"The Bayes factor of {own} against {other} came out as {bayes_factor_text(log_bf, math.inf).rstrip('?')}."
+        )
     if abs(log_bf) <= 2 * real(row["error"]) + 1e-12:
         return (
             f"The data favour neither {own} nor {other}: the Bayes factor is {bayes_factor_text(log_bf, row['error'])}."

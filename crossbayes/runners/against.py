@@ -10,7 +10,7 @@ import numpy as np
 from crossbayes.backends.native import NativeScores, Probes
 from crossbayes.backends.reference.interpreter import Interpreter
 from crossbayes.backends.reference.prior import draw_as_written
-from crossbayes.backends.reference.written import satisfies
+from crossbayes.backends.reference.written import outside_support
 from crossbayes.errors import Place, StudyError, listing, suggestion
 from crossbayes.models import limits
 from crossbayes.models.coordinates import parameters_of
@@ -18,7 +18,7 @@ from crossbayes.models.evaluate import Batch
 from crossbayes.models.labels import Labels, factorise
 from crossbayes.models.spec import Array, Hypothesis
 from crossbayes.runners.agreement.checks import Check
-from crossbayes.runners.agreement.density import describe_gap, difference, points_to_test, score_written
+from crossbayes.runners.agreement.density import LIMIT, describe_gap, difference, points_to_test, score_written
 from crossbayes.runners.plan import Plan
 from crossbayes.runners.seeds import generator_for
 from crossbayes.runners.study.files import decode, read_bytes
@@ -131,9 +131,10 @@ def check_against(study: Study, file: Path, name: str | None) -> Check:
         )
     mass = plan.log_mass[hypothesis.name]
     written = score_written(hypothesis, plan.values, values, count, plan.values)
-    written.total[~satisfies(hypothesis, plan.values, values)] = -np.inf
+    outside = np.broadcast_to(outside_support(hypothesis, plan.values, values), count)
+    written.total[outside], written.limit[outside] = -np.inf, LIMIT
     gaps, counted = difference(scores.log_density + mass.value, written, sum(map(len, free.values())), everywhere=False)
-    counted |= np.isneginf(written.total)
+    counted |= outside
     limits_ = written.limit[counted] + 4 * mass.error
     gaps, inside = gaps[counted], np.isfinite(written.total[counted])
     worst = int(np.argmax(np.abs(gaps) / limits_))
@@ -152,7 +153,7 @@ def check_against(study: Study, file: Path, name: str | None) -> Check:
         )
         return verdict(abs(gaps[worst]), limits_[worst], message + cure)
     how, cause = describe_gap(
-        gaps if not np.isfinite(gaps).all() else gaps[inside], limits_[inside] * 0, written.total[counted][inside]
+        gaps if not np.isfinite(gaps).all() else gaps[inside], limits_[inside], written.total[counted][inside]
     )
     return verdict(
         abs(gaps[worst]),

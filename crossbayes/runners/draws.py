@@ -47,7 +47,7 @@ def data_tree(fit: Fit, values: Mapping[str, Array], rng: np.random.Generator, p
     import xarray
 
     model, sample = fit.hypothesis.model, equal_draws(fit, rng)
-    shapes = {name: model.definitions[name].shape for name in reported(model)}
+    shapes = {name: model.definitions[name].shape for name in reported(fit.hypothesis)}
     chains = max(sample.chains, 1)
     drawn = {
         name: (shape, quantities(model, values, sample, [name]).T.reshape(chains, -1, *shape.dims))

@@ -1,7 +1,7 @@
 """What one backend found out about one hypothesis."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -37,7 +37,10 @@ class Sample:
 
 @dataclass(frozen=True)
 class CellFit:
-    """`estimate` is the log integral, not divided by a region's mass. `rules` are quadrature's last two."""
+    """`estimate` is the log integral, not divided by a region's mass. `rules` are quadrature's last two.
+
+    `leads` are where the backend's own search found mass away from its first chains; `misled` says that it was much.
+    """
 
     cell: Cell
     form: Form
@@ -51,6 +54,8 @@ class CellFit:
     remedies: tuple[str, ...] = ()
     health: Health | None = None
     settings: Settings | None = None
+    leads: tuple[Array, ...] = ()
+    misled: bool = False
 
     @property
     def exact(self) -> bool:
@@ -66,6 +71,11 @@ class Fit:
     @property
     def integral(self) -> Estimate:
         return log_sum([fit.estimate for fit in self.cells])
+
+    def with_rounding(self, errors: Sequence[float]) -> "Fit":
+        """With each cell's rounding error counted."""
+        pairs = zip(self.cells, errors, strict=True)
+        return replace(self, cells=[replace(fit, estimate=fit.estimate + Estimate(0.0, error)) for fit, error in pairs])
 
     @property
     def method(self) -> str:

@@ -77,6 +77,8 @@ class Job:
             work = self._all(
                 [(backend, name) for backend in (*self.samplers, REFERENCE) for name in self.hypotheses], 0
             )
+            work |= self._all(self._to_be_told(work), 0)
+            work = {task: each for task, each in work.items() if task[0] not in self.failures}
             density = [check for each in work.values() for check in each.checks]
             rounding = 3 * max([LIMIT, *(check.limit for check in density if check.test == "value")])
             first = confirming = self._compared(work, rounding)
@@ -92,6 +94,22 @@ class Job:
                 confirming = self._compared(work, rounding)
         checks = worst_of_each(density) + alarms.verdicts(first, raised, confirming, wrong)
         return Findings(self.plan, work, checks, self.failures, repeated, time.perf_counter() - began)
+
+    def _to_be_told(self, work: Mapping[Task, Work]) -> list[Task]:
+        """Passes on the mass that any backend's own search found, and returns the tasks that must look at it."""
+        told: list[Task] = []
+        for (_, name), fit in ((task, each.fit) for task, each in work.items() if each.fit):
+            for index, part in enumerate(fit.cells):
+                modes = self.plan.survey(fit.hypothesis, index, part.form).modes if part.leads else []
+                if new := [x for x in part.leads if all(mode.distance(x[None])[0] > 3 for mode in modes)]:
+                    self.plan.add_leads(fit.hypothesis, index, part.form, new)
+                    others = ((task, each.fit) for task, each in work.items() if each.fit and task[1] == name)
+                    told += [
+                        task
+                        for task, other in others
+                        if task[0] == REFERENCE or (part.misled and not other.cells[index].misled)
+                    ]
+        return list(dict.fromkeys(told))
 
     def _compared(self, work: Mapping[Task, Work], rounding: float) -> list[Comparison]:
         fits = {task: each.fit for task, each in work.items() if each.fit}
@@ -130,14 +148,15 @@ class Job:
         plan, depth, checks = self.plan, self.options.depth, []
         if not self.options.sample:
             for index, cell in enumerate(plan.cells(hypothesis)):
-                checks += density_level(
-                    plan, hypothesis, index, plan.form, sampler.name, sampler.bind(cell), None, depth
-                )
+                model = sampler.bind(cell)
+                checks += density_level(plan, hypothesis, index, plan.form, sampler.name, model, None, depth)[0]
             return Work(checks)
-        fit = by_sampler(plan, hypothesis, sampler, round_)
+        fit, roundings = by_sampler(plan, hypothesis, sampler, round_), list[float]()
         for index, part in enumerate(fit.cells):
             draws = part.chains.points if part.chains and part.estimate.reliable else None
-            checks += density_level(plan, hypothesis, index, part.form, sampler.name, part.model, draws, depth)
+            own, rounding = density_level(plan, hypothesis, index, part.form, sampler.name, part.model, draws, depth)
+            checks, roundings = checks + own, [*roundings, rounding]
+        fit = fit.with_rounding(roundings)
         checks += convergence_checks(fit)
         ratios = list(ratios_from(plan, fit, sampler, self.options.kernel_density))
         sampler.notify(f"finished {hypothesis.name}")
@@ -149,15 +168,18 @@ class Job:
         fit = by_reference(plan, hypothesis, alone=not self.samplers) if wanted else None
         rng = generator_for(plan.study.sampling.seed, "count", hypothesis.name)
         checks = [*check_mass(plan, hypothesis, rng), *check_states(plan, hypothesis, rng)]
-        for index in range(len(plan.cells(hypothesis))):
+        roundings = [0.0] * len(plan.cells(hypothesis))
+        for index in range(len(roundings)):
             for each in dict.fromkeys([form, fit.cells[index].form] if fit else [plan.form]):
                 model = interpreter(plan.cells(hypothesis, each)[index])
-                checks += density_level(plan, hypothesis, index, each, REFERENCE, model, None, self.options.depth)
+                own, roundings[index] = density_level(
+                    plan, hypothesis, index, each, REFERENCE, model, None, self.options.depth
+                )
+                checks += own
+        fit = fit and fit.with_rounding(roundings)
         return Work(checks, fit, [], [], *self._summaries(fit)) if fit else Work(checks)
 
     def _summaries(self, fit: Fit) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
         if fit.hypothesis not in self.plan.listed:
             return [], []
-        return list(posterior_rows(fit, self.plan.values, self.plan.study.interval)), list(
-            finite_tables(fit, self.plan.values)
-        )
+        return list(posterior_rows(self.plan, fit)), list(finite_tables(fit, self.plan.values))

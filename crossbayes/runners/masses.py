@@ -1,27 +1,39 @@
-"""The prior mass of a region, and the prior probabilities of hypotheses."""
+"""The prior mass of a region. Unless it is a product of distribution functions, two methods must agree on it."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import ndtri
 
+from crossbayes.backends.reference.bounded_prior import BoundedPrior
 from crossbayes.backends.reference.interpreter import Interpreter
-from crossbayes.backends.reference.prior import draw_as_written, draw_in_cell, elements_of
+from crossbayes.backends.reference.prior import draw_as_written
 from crossbayes.errors import StudyError
 from crossbayes.evidence.diagnostics import weight_ess
 from crossbayes.evidence.estimate import Estimate, log_sum, log_sum_exp, shares
+from crossbayes.evidence.modes import find_modes, noticeable
 from crossbayes.evidence.quadrature import integrate
 from crossbayes.evidence.sobol import SobolReplicates
 from crossbayes.models.evaluate import batch_of, evaluate
-from crossbayes.models.expressions import Expr, Name, call
+from crossbayes.models.expressions import COMPARISONS, Apply, walk
 from crossbayes.models.passes.lower import lower, prior_of_event
 from crossbayes.models.program import Cell
-from crossbayes.models.spec import Array, Hypothesis, Model
-from crossbayes.runners.survey import mass_out_of_reach, survey
+from crossbayes.models.spec import Array, Hypothesis
+from crossbayes.runners.search.far_tails import mass_out_of_reach
+from crossbayes.runners.search.survey import survey
+
+type Weights = Callable[[Array], tuple[Array, Array]]  # from uniform points to log weights, and which are in doubt
 
 _REPLICATES = 16
 _GOAL = 1e-4
+_MOST_INTEGRATED = 3  # dimensions
+_QUANTILE_COST = 100
+_WIDE, _WIDE_SHARE = 6.0, 0.02  # the sd of the normal numbers that look for arms, and their part in the mixture
+_DISAGREE = 7.0  # standard errors
+_MOST_IN_DOUBT = 0.01
+_BEYOND_A_DOUBLE = "the region's prior mass rests on values that a double cannot tell apart; use less extreme priors"
 
 
 def log_prior_mass(hypothesis: Hypothesis, values: Mapping[str, Array], rng: np.random.Generator) -> Estimate:
@@ -31,19 +43,18 @@ def log_prior_mass(hypothesis: Hypothesis, values: Mapping[str, Array], rng: np.
     prior = prior_of_event(hypothesis)
     cells = lower([prior], values)[prior.name]
 
-    def counted() -> Estimate:
-        return _average(
-            lambda uniform: np.where(inside_as_written(prior, values, uniform), 0.0, -np.inf), _size(prior), rng
-        )
+    def counted(uniform: Array) -> tuple[Array, Array]:
+        inside, tied = inside_as_written(prior, values, uniform.T)
+        return np.where(inside, 0.0, -np.inf), tied
 
     if any(cell.leftover for cell in cells):
-        mass = counted()
+        mass = _average(counted, size_of(prior), rng)
     elif any(parameter.family.multivariate for parameter in prior.model.parameters.values()):
-        parts = [_by_quadrature(cell, rng) for cell in cells]
-        mass = log_sum([part or Estimate(0.0, math.inf, "it is beyond quadrature") for part in parts])
-        mass = mass if mass.error < _GOAL else min(mass, counted(), key=_worth)
+        parts = [_of_density(cell, rng) for cell in cells]
+        integrated = log_sum([part for part in parts if part]) if all(parts) else None
+        mass = _witnessed(integrated, counted, size_of(prior), rng)
     else:
-        mass = log_sum([_cell_mass(cell, rng) for cell in cells])
+        mass = log_sum([_of_cell(cell, rng) for cell in cells])
     if mass.value == -math.inf:
         cause = f"The region of {hypothesis.name}, {hypothesis.text}, has no prior mass, or too little to compute."
         raise StudyError(
@@ -52,97 +63,114 @@ def log_prior_mass(hypothesis: Hypothesis, values: Mapping[str, Array], rng: np.
     return replace(mass, value=min(mass.value, 0.0))
 
 
-def _size(hypothesis: Hypothesis) -> int:
+def size_of(hypothesis: Hypothesis) -> int:
     return sum(parameter.shape.size for parameter in hypothesis.model.parameters.values())
 
 
-def inside_as_written(prior: Hypothesis, values: Mapping[str, Array], uniform: Array) -> Array:
+def inside_as_written(prior: Hypothesis, values: Mapping[str, Array], uniform: Array) -> tuple[Array, Array]:
+    """Which draws lie in the region; and for which a comparison is a tie only because a draw is beyond a double."""
     assert prior.region is not None
-    return np.broadcast_to(
-        evaluate(prior.region, batch_of(values) | draw_as_written(prior, values, uniform)), uniform.shape[1]
-    )
+    batch, count = batch_of(values) | draw_as_written(prior, values, uniform), uniform.shape[1]
+
+    def anywhere(truths: Array) -> Array:
+        return np.broadcast_to(truths.reshape(-1, truths.shape[-1]).any(axis=0), count)
+
+    extreme, tied = np.zeros((2, count), dtype=bool)
+    for name, parameter in prior.model.parameters.items():
+        if not parameter.family.finite:
+            size = np.abs(batch[name].reshape(parameter.shape.size, -1)[prior.free_elements(name)])
+            extreme |= anywhere((size < 1e-290) | (size > 1e290) | (np.abs(size - 1) < 1e-12))
+    for node in (node for node in walk(prior.region) if isinstance(node, Apply) and node.op in COMPARISONS):
+        left, right = (evaluate(side, batch) for side in node.args)
+        with np.errstate(all="ignore"):
+            tied |= anywhere(~(np.abs(left - right) > 1e-12 * np.minimum(np.abs(left), np.abs(right)) + 1e-290))
+    return np.broadcast_to(evaluate(prior.region, batch), count), tied & extreme
 
 
-def _cell_mass(cell: Cell, rng: np.random.Generator) -> Estimate:
+def _of_cell(cell: Cell, rng: np.random.Generator) -> Estimate:
     if cell.states is not None:
         return Estimate(log_sum_exp(Interpreter(cell).density(cell.states)))
-    # Where the weight is the same everywhere, the tails included, it is a product of distribution functions.
-    extreme = rng.uniform(size=(elements_of(cell), 256)) ** rng.choice([1, 8], (elements_of(cell), 256))
-    log_weights = draw_in_cell(
-        cell, np.clip(np.where(rng.integers(2, size=extreme.shape), extreme, 1 - extreme), 1e-12, 1 - 1e-12)
-    )[1]
-    if np.isfinite(log_weights).all() and np.ptp(log_weights) < 1e-13:
-        return Estimate(float(log_weights[0]))
-    found = _by_quadrature(cell, rng)
-    if found and found.error < _GOAL / 100:
-        return found
-    averaged = _average(lambda uniform: draw_in_cell(cell, uniform)[1], elements_of(cell), rng)
-    return min(found or averaged, averaged, key=_worth)
+    prior = BoundedPrior(cell)
+    if not prior.dimension:
+        return Estimate(float(prior.log_weights(np.zeros((1, 0)))[0][0]))
+    integrated = _of_weights(prior) if prior.dimension <= _MOST_INTEGRATED else None
+    return _witnessed(integrated, lambda uniform: _with_wide_tails(prior, uniform), prior.dimension, rng)
 
 
-def _worth(estimate: Estimate) -> tuple[bool, float]:
-    return not estimate.reliable, estimate.error
+def _witnessed(integrated: Estimate | None, weights: Weights, dimension: int, rng: np.random.Generator) -> Estimate:
+    """The better of quadrature and an average, if they agree. A precise integral needs only a rough average."""
+    precise = integrated is not None and integrated.reliable and integrated.error < _GOAL
+    averaged = _average(weights, dimension, rng, rough=precise)
+    if integrated is None or not integrated.reliable:
+        return averaged
+    gap = averaged - integrated
+    # An average of a few hits can miss mass, but it cannot invent it.
+    if gap.value > _DISAGREE * gap.error or (averaged.reliable and gap.value < -_DISAGREE * gap.error):
+        return integrated.flagged("two estimates of the region's prior mass disagree")
+    if averaged.reason == _BEYOND_A_DOUBLE:
+        return averaged
+    return integrated if not averaged.reliable or integrated.error < averaged.error else averaged
 
 
-def _by_quadrature(cell: Cell, rng: np.random.Generator) -> Estimate | None:
-    if cell.states is not None or cell.dimension > 4 or not (found := survey(cell, rng)).modes:
+def _of_weights(prior: BoundedPrior) -> Estimate | None:
+    """The mass may lie in arms, each far out along one axis, so the search starts from each of those."""
+    dimension = prior.dimension
+
+    def log_density(normal: Array) -> Array:
+        return prior.log_weights(normal)[0] - (np.square(normal).sum(axis=1) + dimension * math.log(2 * math.pi)) / 2
+
+    marks = np.array([-24, -12, -8, -5, -2.5, 2.5, 5, 8, 12, 24])
+    starts = np.vstack([np.zeros(dimension), *(marks[:, None, None] * np.eye(dimension))])
+    if not (modes := noticeable(find_modes(log_density, starts), 1e-11)):
         return None
-    estimate = integrate(Interpreter(cell).evaluate, found.modes, cell.cost, _GOAL, cell.program.smooth).estimate
-    return estimate + Estimate(0.0, mass_out_of_reach(found))
+    cost = _QUANTILE_COST * dimension
+    return integrate(log_density, modes, cost, 10 * _GOAL, marks=[marks] * dimension, patient=dimension < 3).estimate
 
 
-def _average(log_weight: Callable[[Array], Array], dimension: int, rng: np.random.Generator) -> Estimate:
-    sobol, log_weights = SobolReplicates(dimension, _REPLICATES, rng), np.zeros((_REPLICATES, 0))
-    most = int(np.clip(2**19 // dimension, 2**9, 2**16))
+def _of_density(cell: Cell, rng: np.random.Generator) -> Estimate | None:
+    if cell.states is not None or cell.dimension > _MOST_INTEGRATED + 1 or not (found := survey(cell, rng)).modes:
+        return None
+    estimate = integrate(Interpreter(cell).evaluate, found.modes, cell.cost, 10 * _GOAL).estimate
+    lost = mass_out_of_reach(found)
+    return estimate + Estimate(0.0, lost, _BEYOND_A_DOUBLE if lost > _MOST_IN_DOUBT else None)
+
+
+def _with_wide_tails(prior: BoundedPrior, uniform: Array) -> tuple[Array, Array]:
+    """Each point is used twice: as it is, and with one coordinate thrown far out.
+
+    The two are weighted as parts of one mixture (Owen and Zhou 2000, Safe and effective importance sampling).
+    """
+    plain, (count, dimension) = ndtri(uniform), uniform.shape
+    thrown = np.arange(count)[:, None] * dimension // count == np.arange(dimension)
+    normal = np.vstack([plain, np.where(thrown, _WIDE * plain, plain)])
+    log_ratios = np.square(normal) * (1 - _WIDE**-2) / 2 - math.log(_WIDE)
+    mixture = np.logaddexp(
+        math.log1p(-_WIDE_SHARE), np.logaddexp.reduce(log_ratios, axis=1) + math.log(_WIDE_SHARE / dimension)
+    )
+    log_weights, lost = prior.log_weights(normal)
+    own, wide = np.split(log_weights - mixture, 2)
+    return np.logaddexp(own + math.log1p(-_WIDE_SHARE), wide + math.log(_WIDE_SHARE)), lost[:count]
+
+
+def _average(weights_of: Weights, dimension: int, rng: np.random.Generator, rough: bool = False) -> Estimate:
+    """On Sobol points, until the goal is reached; if `rough`, on a few Latin hypercubes, which need no import."""
+    most = 2**9 if rough else 2 ** int(math.log2(np.clip(2**19 // dimension, 2**9, 2**16)))
+    sobol = None if rough else SobolReplicates(dimension, _REPLICATES, rng)
+    log_weights, in_doubt = np.zeros((_REPLICATES, 0)), 0
     while True:
-        more = [
-            log_weight(points.T) for points in sobol.more(log_weights.shape[1] or min(2**12, 2 ** int(math.log2(most))))
-        ]
-        log_weights = np.hstack([log_weights, more])
-        weights = shares(log_weights.ravel()).reshape(log_weights.shape)
+        count = log_weights.shape[1] or min(2**12, most)
+        if sobol:
+            uniform = sobol.more(count)
+        else:
+            strata = rng.permuted(np.tile(np.arange(count)[:, None], (_REPLICATES, 1, dimension)), axis=1)
+            uniform = (strata + rng.uniform(1e-9, 1 - 1e-9, strata.shape)) / count
+        more, doubted = zip(*map(weights_of, uniform), strict=True)
+        log_weights, in_doubt = np.hstack([log_weights, more]), in_doubt + int(np.sum(doubted))
+        weights, log_total = shares(log_weights.ravel()).reshape(log_weights.shape), log_sum_exp(log_weights.ravel())
         # Sobol points can agree exactly on a share that is only nearly right, so one point's worth is added.
         error = math.hypot(weights.sum(axis=1).std(ddof=1) * math.sqrt(_REPLICATES), weights.max())
         if (weights.any() and error < _GOAL) or 2 * log_weights.shape[1] > most:
+            doubt = in_doubt * math.exp(min(-log_total, 700))
             reason = "too few prior draws fall inside the region" if weight_ess(weights) < 200 else None
-            return Estimate(log_sum_exp(log_weights.ravel()) - math.log(log_weights.size), error, reason)
-
-
-def _pins_inform_parents(hypothesis: Hypothesis) -> bool:
-    """Substituting a value is conditioning on it, unless a parent of its prior also matters in some other way."""
-    model = hypothesis.model
-    parents = model.ancestors(expr for name in hypothesis.pins for expr in model.parameters[name].expressions)
-    rest = {
-        name: entry
-        for name, entry in model.definitions.items()
-        if name not in hypothesis.pins or hypothesis.free_elements(name)
-    }
-    roots = [expr for dist in model.likelihoods.values() for expr in dist.expressions]
-    roots += [] if hypothesis.region is None else [hypothesis.region]
-    return not parents.isdisjoint(Model(rest, {}).ancestors(roots))
-
-
-def as_event(hypothesis: Hypothesis) -> Hypothesis | None:
-    """The hypothesis as a region of the unconstrained model, if it is one. A value of a finite prior counts."""
-    model = hypothesis.model
-    if not hypothesis.is_event or _pins_inform_parents(hypothesis):
-        return None
-    parts: list[Expr] = [] if hypothesis.region is None else [hypothesis.region]
-    for name, pinned in hypothesis.pins.items():
-        is_vector = model.parameters[name].shape.dims
-        parts += [
-            call("==", call("index", Name(name), i) if is_vector else Name(name), value) for i, value in pinned.items()
-        ]
-    return replace(hypothesis, pins={}, region=call("and", *parts))
-
-
-def is_partition(
-    events: Sequence[Hypothesis], masses: Sequence[Estimate], values: Mapping[str, Array], rng: np.random.Generator
-) -> bool:
-    """Whether the regions' masses add up to one, and each draw from the prior lies in exactly one of them."""
-    total = log_sum(masses)
-    if len(events) < 2 or abs(total.value) > 6 * total.error + 1e-9:
-        return False
-    regions = [event.region for event in events if event.region is not None]
-    prior = prior_of_event(replace(events[0], region=call("or", *regions)))
-    batch = batch_of(values) | draw_as_written(prior, values, rng.uniform(size=(_size(prior), 4096)))
-    return bool(np.mean(sum(evaluate(region, batch).astype(int) for region in regions) == 1) > 0.999)
+            reason = _BEYOND_A_DOUBLE if doubt > _MOST_IN_DOUBT else reason
+            return Estimate(log_total - math.log(log_weights.size), error + doubt, reason)

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,11 +11,13 @@ from crossbayes.errors import StudyError
 from crossbayes.evidence.estimate import Estimate
 from crossbayes.models.passes.lower import COLLAPSE_FROM_ROWS, lower
 from crossbayes.models.program import Cell
-from crossbayes.models.spec import Hypothesis
-from crossbayes.runners.masses import as_event, is_partition, log_prior_mass
+from crossbayes.models.spec import Array, Hypothesis
+from crossbayes.runners.events import as_event, default_probabilities, holders, is_partition
+from crossbayes.runners.masses import log_prior_mass
+from crossbayes.runners.search.far_tails import Paths, mass_out_of_reach, never_falls_off, paths_out
+from crossbayes.runners.search.survey import Survey, survey
 from crossbayes.runners.seeds import generator_for
 from crossbayes.runners.study.load import Study
-from crossbayes.runners.survey import Survey, mass_out_of_reach, never_falls_off, survey
 
 UNLISTED = "(unconstrained)"
 _MOST_LOST = 0.01
@@ -35,8 +37,7 @@ class Plan:
     def __init__(self, study: Study, form: Form | None = None, hypotheses: tuple[Hypothesis, ...] = ()) -> None:
         self.study, self.values, self.form = study, study.checked.values, form or Form()
         self.listed = hypotheses or study.checked.hypotheses
-        self.surveys: dict[object, Survey] = {}
-        self.similar: dict[object, Survey] = {}  # another plan's surveys, to start from
+        self._leads: dict[object, list[Array]] = {}
         self.evidence_only = False  # and no more accurately than the study asks, as for the points of a curve
         self.agreed: dict[tuple[str, int], tuple[Form, Settings]] = {}  # cells to sample just so, with no remedy
         self._known: dict[object, Any] = {}
@@ -51,6 +52,7 @@ class Plan:
             list(events.values()), list(self.event_mass.values()), self.values, generator_for(seed, "partition")
         )
         self.unconstrained = next((h.name for h in self.listed if h.unconstrained), None)
+        self.within = {} if study.source.prior_probabilities else holders(self.listed, self.event_mass, self.log_mass)
         self.hypotheses = self.listed
         if events and not self.partition and self.unconstrained is None:
             self.unconstrained, self.log_mass[UNLISTED] = UNLISTED, Estimate(0.0)
@@ -65,13 +67,20 @@ class Plan:
             return Estimate(-math.inf)
 
     @property
-    def prior_probabilities(self) -> dict[str, float | None]:
+    def prior_probabilities(self) -> dict[str, float]:
+        """They add up to one without the hypotheses that lie `within` another."""
         if stated := self.study.source.prior_probabilities:
             return dict(stated)
-        if self.partition:
+        if self.partition and not self.within:
             masses = {name: math.exp(mass.value) for name, mass in self.event_mass.items()}
-            return {h.name: masses[h.name] / sum(masses.values()) if h.name in masses else None for h in self.listed}
-        return {h.name: 1 / len(self.listed) for h in self.listed}
+            return {name: mass / sum(masses.values()) for name, mass in masses.items()}
+        return default_probabilities([h.name for h in self.listed], self.within)
+
+    def is_split_by(self, whole: str, parts: Collection[str]) -> bool:
+        """Whether these events of a listed model make a partition of it."""
+        events = [as_event(h) or h for h in self.listed if h.name in parts]
+        masses = [self.within[event.name][1] for event in events]
+        return is_partition(events, masses, self.values, generator_for(self.study.sampling.seed, "partition", whole))
 
     def _once[T](self, key: object, compute: Callable[[], T]) -> T:
         with self._lock:
@@ -99,11 +108,25 @@ class Plan:
     def survey(self, hypothesis: Hypothesis, index: int, form: Form | None = None) -> Survey:
         cell = self.cells(hypothesis, form)[index]
         rng = generator_for(self.study.sampling.seed, "survey", hypothesis.name, index)
-        key = (hypothesis.name, index, cell.program)
-        with self._lock:
-            if key not in self.surveys:
-                self.surveys[key] = survey(cell, rng, self.similar.get(key))
-            return self.surveys[key]
+        leads = self.leads(hypothesis, index, form)
+        return self._once(
+            ("survey", hypothesis.name, index, cell.program, len(leads)), lambda: survey(cell, rng, leads)
+        )
+
+    def leads(self, hypothesis: Hypothesis, index: int, form: Form | None = None) -> list[Array]:
+        """Points at which a backend found mass that its chains had missed. Collapsing leaves coordinates alone."""
+        return self._leads.get((hypothesis.name, index, self._is_noncentred(hypothesis, index, form or self.form)), [])
+
+    def add_leads(self, hypothesis: Hypothesis, index: int, form: Form, points: Sequence[Array]) -> None:
+        key = hypothesis.name, index, self._is_noncentred(hypothesis, index, form)
+        self._leads[key] = [*self._leads.get(key, []), *points]
+
+    def _is_noncentred(self, hypothesis: Hypothesis, index: int, form: Form) -> bool:
+        return form.noncentred and self.other_form(hypothesis, index, Form(False, form.collapse_from)) is not None
+
+    def paths_out(self, hypothesis: Hypothesis, index: int, form: Form) -> Paths:
+        found = self.survey(hypothesis, index, form)
+        return self._once(("paths", hypothesis.name, index, found.cell.program), lambda: paths_out(found))
 
     def qualified(self, estimate: Estimate, hypothesis: Hypothesis, index: int, form: Form) -> Estimate:
         """A cell's estimate, with the doubts that hold whoever made it."""

@@ -23,7 +23,7 @@ def prior_curves(study: Study, record: Mapping[str, Any]) -> Iterator[dict[str, 
     hypotheses = study.checked.hypotheses
     wide = next(
         (hypothesis for hypothesis in hypotheses if hypothesis.unconstrained),
-        min(hypotheses, key=lambda h: len(h.pins)),
+        min(hypotheses, key=lambda h: len(h.stated_pins)),
     )
     model = wide.model
     plain = {
@@ -31,7 +31,7 @@ def prior_curves(study: Study, record: Mapping[str, Any]) -> Iterator[dict[str, 
         for name, p in model.parameters.items()
         if p.prior.family in TAILS and not p.family.finite and not model.ancestors(p.expressions)
     }
-    tested = [(name, i) for h in hypotheses for name, pins in h.pins.items() for i in pins]
+    tested = [(name, i) for h in hypotheses for name, pins in h.stated_pins.items() for i in pins]
     tested += [(name, 0) for h in hypotheses if h.region for name in sorted(h.model.parameters_in(h.region))]
     elements = [e for e in dict.fromkeys(tested) if e[0] in plain and e[1] in wide.free_elements(e[0])]
     elements = elements or [(name, wide.free_elements(name)[0]) for name in plain if wide.free_elements(name)]
@@ -42,8 +42,8 @@ def prior_curves(study: Study, record: Mapping[str, Any]) -> Iterator[dict[str, 
             if h.model == model
             and h.region is None
             and not wide.pins
-            and list(h.pins) == [name]
-            and list(h.pins[name]) == [position]
+            and list(h.stated_pins) == [name]
+            and list(h.stated_pins[name]) == [position]
         )
         yield _curve(plain[name], position, wide, next(nulls, None), study.checked.values, record)
 
@@ -70,10 +70,9 @@ def _curve(
             inside = np.exp(DENSITIES[prior.family](x, *arguments) - log_mass(prior.family, arguments, lower, upper))
         return np.where((x >= lower) & (x <= upper), inside, 0.0)
 
-    rows = [
-        row for row in record["posterior"] if (row["hypothesis"], row["name"]) == (wide.name, element) and row["sd"]
-    ]
-    reach = [x for row in rows[:1] for x in (row["lower"] - 2 * row["sd"], row["upper"] + 2 * row["sd"])]
+    rows = [row for row in record["posterior"] if (row["hypothesis"], row["name"]) == (wide.name, element)]
+    intervals = [(float(row["lower"]), float(row["upper"])) for row in rows[:1] if row["lower"] != row["upper"]]
+    reach = [x for low, high in intervals for x in (low - (high - low) / 2, high + (high - low) / 2)]
     bulk = quantile(prior.family, args, lower, upper, np.array([0.1, 0.9]))
     at = [] if null is None else [null.pins[parameter.name][position]]
     ends = np.clip([*(reach or bulk), *at], lower, upper)

@@ -117,6 +117,6 @@ def _warnings(findings: Findings, hypotheses: dict[str, dict[str, Any]], beyond:
     for (backend, name), fit in findings.fits.items():
         if name in hypotheses and hypotheses[name]["reliable"] and not fit.integral.reliable:
             yield f"{backend}'s estimate for {name} was left out: {fit.integral.reason}."
-    long = {name for h in findings.plan.listed for name in h.model.definitions.keys() - reported(h.model)}
+    long = {name for h in findings.plan.listed for name in h.model.definitions.keys() - h.idle - set(reported(h))}
     if long:
         yield f"{listing(sorted(long))} has more than {MOST_DERIVED_ELEMENTS:,} elements and is not summarised."

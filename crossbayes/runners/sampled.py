@@ -1,7 +1,7 @@
 """Evidence from a backend's own draws. What samples badly is tried again, as an expert would."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,22 +9,25 @@ import numpy as np
 from crossbayes.backends.protocol import Chains, Model, Settings, Start
 from crossbayes.backends.reference.written import satisfies
 from crossbayes.evidence.bridge import Posterior, bridge
-from crossbayes.evidence.estimate import Estimate
+from crossbayes.evidence.estimate import Estimate, shares
 from crossbayes.evidence.health import Health, health_of
+from crossbayes.evidence.modes import Mode
 from crossbayes.models import limits
 from crossbayes.models.coordinates import parameters_of, unconstrain
 from crossbayes.models.program import Cell
 from crossbayes.models.spec import Array, Hypothesis
 from crossbayes.runners.fits import CellFit, Fit
 from crossbayes.runners.plan import Form, Plan
+from crossbayes.runners.search.scouting import find_rivals
+from crossbayes.runners.search.survey import NEEDS_A_CHAIN, Survey
 from crossbayes.runners.seeds import generator_for, seed_for
-from crossbayes.runners.survey import NEEDS_A_CHAIN, Survey, scale_coordinates
 from crossbayes.runners.unsampled import enumerated, ruled_out, sample_at
 
 _HIGHER_ACCEPTANCE = (0.95, 0.99)
 _MORE_DRAWS = 4
 _APART = 1.2  # the R-hat of chains that are in different places
 _CELLS_AT_FULL_LENGTH = 4
+_RESTARTED = "started at a mode that its own search found"
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,7 @@ class _Attempt:
     survey: Survey
     model: Model
     settings: Settings
+    start: Start | None  # if it was not the survey's
     chains: Chains
     health: Health
     remedies: tuple[str, ...]
@@ -92,14 +96,40 @@ class _CellSampler:
             best, other = self._better(first, self._sample(other, first.settings, ("non-centred",))), None
         best = self._improved(best)
         fit = self._bridged(best)
-        if not fit.estimate.reliable and best.health.reason is None and len(best.survey.modes) < 2:
-            again = self._sample(other, best.settings, ("non-centred",)) if other else self._longer(best)
-            fit = min(
-                self._bridged(self._improved(again)),
-                fit,
-                key=lambda each: (not each.estimate.reliable, each.estimate.error),
+        if not fit.estimate.reliable and best.health.reason is None and best.survey.peaks < 2:
+            again = self._improved(
+                self._sample(other, best.settings, ("non-centred",)) if other else self._longer(best)
             )
-        return fit
+            pairs = (again, self._bridged(again)), (best, fit)
+            best, fit = min(pairs, key=lambda pair: (not pair[1].estimate.reliable, pair[1].estimate.error))
+        return self._scouted(best, fit, first.settings)
+
+    def _scouted(self, attempt: _Attempt, fit: CellFit, settings: Settings) -> CellFit:
+        """The chains began where the shared search said. So the backend searches too, and samples what it finds."""
+        found, points, value = attempt.survey, attempt.chains.points, fit.estimate.value
+        mixed = attempt.health.r_hat <= _APART and math.isfinite(value)
+        if not mixed and (found.has_peak or not np.isfinite(points).all()):
+            return fit
+        rng = generator_for(*self.identity, "scouting")
+        leads = self.plan.leads(self.hypothesis, self.index, attempt.form)
+        posterior, least = (fit.posterior, value) if mixed else (None, -math.inf)
+        rivals = find_rivals(attempt.model, found.terrain, posterior, points, least, leads, rng)
+        elsewhere = [rival.log_mass for rival in rivals]
+        misled = bool(rivals) and elsewhere[0] > least + math.log(NEEDS_A_CHAIN)
+        if misled:
+            remedies = (*(each for each in attempt.remedies if each == "non-centred"), _RESTARTED)
+            second = self._improved(
+                self._sample(attempt.form, settings, remedies, rivals[0].start(settings.chains, rng))
+            )
+            other = self._bridged(second)
+            if mixed and _are_one_sample(points, second.chains.points):
+                rivals, elsewhere, misled = rivals[1:], elsewhere[1:], False
+            elif second.health.r_hat <= _APART and other.estimate.value > least:
+                fit, elsewhere = other, [least, *elsewhere[1:]]
+            elif second.health.r_hat <= _APART:
+                elsewhere[0] = other.estimate.value
+        estimate = _with_mass_elsewhere(fit.estimate, elsewhere)
+        return replace(fit, estimate=estimate, leads=tuple(rival.lead for rival in rivals), misled=misled)
 
     @staticmethod
     def _better(earlier: _Attempt, later: _Attempt) -> _Attempt:
@@ -109,8 +139,10 @@ class _CellSampler:
         for target in _HIGHER_ACCEPTANCE:
             if attempt.health.diverges and attempt.settings.target_accept < target:
                 remedies = (*(r for r in attempt.remedies if not r.startswith("target")), f"target acceptance {target}")
-                attempt = self._sample(attempt.form, replace(attempt.settings, target_accept=target), remedies)
-        separated = attempt.health.r_hat > _APART and (attempt.survey.shares > NEEDS_A_CHAIN).sum() > 1
+                attempt = self._sample(
+                    attempt.form, replace(attempt.settings, target_accept=target), remedies, attempt.start
+                )
+        separated = attempt.health.r_hat > _APART and attempt.survey.peaks > 1
         if not attempt.health.mixes and not separated and attempt.settings.draws <= self.plan.study.sampling.draws:
             attempt = self._better(attempt, self._longer(attempt))
         return attempt
@@ -120,8 +152,8 @@ class _CellSampler:
         settings, points = attempt.settings, attempt.chains.points
         times = int(np.clip(limits.STORED_DRAWS // points.size, 1, _MORE_DRAWS))
         settings = replace(settings, draws=times * settings.draws, tune=max(settings.tune, 1000))
-        start, lost = None, attempt.health.r_hat > _APART
-        if attempt.health.ess > 0 and points.shape[2] <= 200 and not (lost and attempt.survey.modes):
+        start, lost = attempt.start, attempt.health.r_hat > _APART
+        if attempt.health.ess > 0 and points.shape[2] <= 200 and not (lost and attempt.survey.has_peak):
             centred = (points - points.mean(axis=1, keepdims=True)).reshape(-1, points.shape[2])
             covariance = centred.T @ centred / len(centred)
             start = Start(points[:, -1], covariance + 1e-9 * np.diag(np.diag(covariance)))
@@ -135,10 +167,11 @@ class _CellSampler:
         self.sampler.notify(
             f"sampling {self.hypothesis.name}" + (f" again ({', '.join(remedies)})" if remedies else "")
         )
+        own = start
         start = start or found.start(settings.chains, generator_for(*self.identity, "start", remedies))
         chains = model.sample(replace(settings, seed=seed_for(*self.identity, remedies)), start)
         return _Attempt(
-            form, found, model, settings, chains, health_of(chains.points, int(chains.diverging.sum())), remedies
+            form, found, model, settings, own, chains, health_of(chains.points, int(chains.diverging.sum())), remedies
         )
 
     def _bridged(self, attempt: _Attempt) -> CellFit:
@@ -155,15 +188,13 @@ class _CellSampler:
             model.evaluate,
             posterior,
             generator_for(*self.identity, "bridge", attempt.remedies),
-            scales=scale_coordinates(cell),
+            scales=attempt.survey.terrain.scales,
             cost=cell.cost,
             precision=math.inf if doubt else self.plan.study.precision,
             inside=inside if cell.leftover else None,
         ).estimate
-        missed = _mass_of_missed_modes(attempt, points)
-        if missed > NEEDS_A_CHAIN:
-            doubt = doubt or "the posterior has separated modes, and the chains did not visit them all"
-        estimate = Estimate(estimate.value, math.hypot(estimate.error, missed), doubt or estimate.reason)
+        estimate = Estimate(estimate.value, estimate.error, doubt or estimate.reason)
+        estimate = _with_mass_elsewhere(estimate, _unvisited(attempt, points))
         estimate = self.plan.qualified(estimate, self.hypothesis, self.index, attempt.form)
         weights = inside(points) * 1.0 if cell.leftover else np.ones(len(points))
         sample = sample_at(model, cell, points, weights / weights.sum(), shape[0]) if weights.sum() > 1 else None
@@ -184,12 +215,31 @@ class _CellSampler:
         )
 
 
-def _mass_of_missed_modes(attempt: _Attempt, points: Array) -> float:
-    found = attempt.survey
+def _are_one_sample(one: Array, other: Array) -> bool:
+    length = min(one.shape[1], other.shape[1])
+    return health_of(np.vstack([one[:, -length:], other[:, -length:]])).r_hat <= _APART
+
+
+def _with_mass_elsewhere(estimate: Estimate, log_masses: Sequence[float]) -> Estimate:
+    missed = float(shares([estimate.value, *log_masses])[1:].sum())
+    reason = "the posterior has separated modes, and the chains did not visit them all"
+    return Estimate(estimate.value, math.hypot(estimate.error, missed), estimate.reason).flagged(
+        reason if missed > NEEDS_A_CHAIN else None
+    )
+
+
+def _unvisited(attempt: _Attempt, points: Array) -> list[float]:
+    """The log masses of the shared search's modes that no draw came near."""
+    found, dimension = attempt.survey, points.shape[1]
     if len(found.modes) < 2:
-        return 0.0
-    comparable = np.nan_to_num(unconstrain(found.cell, attempt.model.values(points)))
-    reach = math.sqrt(points.shape[1]) + 2
-    # In many dimensions the joint modes of a hierarchy lie far from all its mass, so no draw is near any of them.
-    visited = np.array([mode.distance(comparable).min() < reach for mode in found.modes])
-    return float(found.shares[~visited].sum()) if visited.any() or points.shape[1] <= 5 else 0.0
+        return []
+    drawn = np.nan_to_num(unconstrain(found.cell, attempt.model.values(points)))
+
+    def is_visited(mode: Mode, share: float) -> bool:
+        if not mode.settled:
+            return bool(((mode.point >= drawn.min(axis=0)) & (mode.point <= drawn.max(axis=0))).all())
+        # In many dimensions the joint mode of a hierarchy lies far from its mass, but a chain began there.
+        began_there = dimension > 5 and _RESTARTED not in attempt.remedies and share > 1 / attempt.settings.chains
+        return began_there or bool(mode.distance(drawn).min() < math.sqrt(dimension) + 2)
+
+    return [mode.log_mass for mode, share in zip(found.modes, found.shares, strict=True) if not is_visited(mode, share)]

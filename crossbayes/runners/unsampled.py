@@ -10,13 +10,14 @@ from crossbayes.backends.protocol import Model
 from crossbayes.backends.reference.interpreter import Interpreter
 from crossbayes.backends.registry import REFERENCE
 from crossbayes.evidence.estimate import Estimate, log_sum_exp, shares
+from crossbayes.evidence.nested import MOST_DIMENSIONS as MOST_NESTED
 from crossbayes.evidence.quadrature import GOAL, MOST_DIMENSIONS, Rule, integrate, is_affordable
 from crossbayes.models.coordinates import parameters_of
 from crossbayes.models.program import Cell
 from crossbayes.models.spec import Array, Hypothesis
 from crossbayes.runners.fits import CellFit, Fit, Sample
 from crossbayes.runners.plan import Form, Plan
-from crossbayes.runners.survey import Survey
+from crossbayes.runners.search.survey import Survey
 
 _COLLAPSE_FROM_ROWS = 6
 BEYOND_QUADRATURE = (
@@ -72,28 +73,39 @@ def by_reference(plan: Plan, hypothesis: Hypothesis, alone: bool) -> Fit | None:
         return None
     form, fits = reference_form(), []
     for index, cell in enumerate(plan.cells(hypothesis, form)):
-        fit = (
-            enumerated(interpreter(cell), cell, form)
-            if cell.states is not None
-            else _integrated(plan, hypothesis, index, form)
-        )
-        if (fit is None or not fit.estimate.reliable) and (other := plan.other_form(hypothesis, index, form)):
-            fit = _integrated(plan, hypothesis, index, other) or fit
+        fit = enumerated(interpreter(cell), cell, form) if cell.states is not None else _best(plan, hypothesis, index)
         if fit is None:
             return None
         fits.append(fit)
     return Fit(REFERENCE, hypothesis, fits)
 
 
-def _integrated(plan: Plan, hypothesis: Hypothesis, index: int, form: Form) -> CellFit | None:
-    found = plan.survey(hypothesis, index, form)
+def _best(plan: Plan, hypothesis: Hypothesis, index: int) -> CellFit | None:
+    """A hierarchy that defeats the grids as written seldom does so non-centred, which is quicker than nesting."""
+    form = reference_form()
+    other = plan.other_form(hypothesis, index, form)
+    attempts = [(form, False), (other, False), (other, True), (form, True)] if other else [(form, True)]
+    fits = []
+    for each, patient in attempts:
+        found = plan.survey(hypothesis, index, each)
+        if not len(found.scattered):
+            return ruled_out(interpreter(found.cell), found, each)
+        patient = patient and not plan.impropriety(hypothesis, index)
+        if found.has_peak or (found.modes and (patient or not other)):
+            fits.append(_integrated(plan, hypothesis, index, each, patient))
+            if fits[-1].estimate.reliable and fits[-1].estimate.error < plan.study.precision:
+                break
+        if len(fits) > 1 and found.cell.dimension > MOST_NESTED:
+            break
+    return min(fits, key=lambda fit: (not fit.estimate.reliable, fit.estimate.error), default=None)
+
+
+def _integrated(plan: Plan, hypothesis: Hypothesis, index: int, form: Form, patient: bool) -> CellFit:
+    found, precision = plan.survey(hypothesis, index, form), plan.study.precision
     cell, model = found.cell, interpreter(found.cell)
-    if not len(found.scattered):
-        return ruled_out(model, found, form)
-    if not found.modes:
-        return None
-    goal = plan.study.precision / 10 if plan.evidence_only else GOAL
-    integral = integrate(model.evaluate, found.modes, cell.cost, plan.study.precision, cell.program.smooth, goal)
+    goal = precision / 10 if plan.evidence_only else GOAL
+    marks = [found.terrain.marks(axis, np.zeros(1, dtype=int))[0] for axis in range(cell.dimension)]
+    integral = integrate(model.evaluate, found.modes, cell.cost, precision, goal, marks, patient)
     fit = CellFit(cell, form, model, "quadrature", plan.qualified(integral.estimate, hypothesis, index, form))
     if plan.evidence_only:
         return fit
@@ -102,6 +114,6 @@ def _integrated(plan: Plan, hypothesis: Hypothesis, index: int, form: Form) -> C
         matters = rule.weights > 1e-16
         return sample_at(model, cell, rule.points[matters], rule.weights[matters])
 
-    draws = integral.draws()
-    sample = sample_at(model, cell, draws, np.full(len(draws), 1 / len(draws)))
-    return replace(fit, sample=sample, rules=(nodes(integral.rule), nodes(integral.coarser)))
+    last = nodes(integral.rule)
+    rules = last, last if integral.coarser is integral.rule else nodes(integral.coarser)
+    return replace(fit, sample=nodes(integral.spread()), rules=rules)

@@ -153,7 +153,7 @@ def test_a_fault_in_non_centring_is_seen_by_the_reference(monkeypatch):
     def checks():
         plan, form = Plan(load_study(GROUPS)), Form(noncentred=True)
         (cell,) = plan.cells(plan.listed[0], form)
-        return density_level(plan, plan.listed[0], 0, form, "reference", interpreter(cell), None, 1)
+        return density_level(plan, plan.listed[0], 0, form, "reference", interpreter(cell), None, 1)[0]
 
     assert all(check.passed for check in checks())
     after(monkeypatch, noncentre, "_standardised", lambda parts: (parts[0], call("*", 1.01, parts[1]), parts[2]))

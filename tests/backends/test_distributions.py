@@ -175,7 +175,7 @@ def test_the_interpreter_against_scipy(cases):
 
 def test_the_model_as_written_against_scipy(cases):
     assert_scores(
-        cases, lambda hypothesis, values, cell: sum(log_terms(hypothesis, values, {"one": np.ones(1)})[0].values())[0]
+        cases, lambda hypothesis, values, cell: sum(log_terms(hypothesis, values, {"one": np.ones(1)}).values())[0]
     )
 
 

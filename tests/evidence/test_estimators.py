@@ -12,7 +12,7 @@ from crossbayes.evidence.bridge import Posterior, bridge
 from crossbayes.evidence.estimate import Estimate
 from crossbayes.evidence.marginals import fit_sinh_arcsinh
 from crossbayes.evidence.modes import find_modes
-from crossbayes.evidence.probabilities import inclusion_bayes_factor, jeffreys_category, probabilities
+from crossbayes.evidence.probabilities import inclusion_bayes_factor, jeffreys_category, log_shares
 from crossbayes.evidence.proposal import candidate_proposals
 from crossbayes.evidence.quadrature import integrate
 from crossbayes.evidence.savage_dickey import savage_dickey
@@ -161,9 +161,9 @@ def test_the_pareto_shape_of_a_pareto_tail(shape):
 
 def test_the_error_of_a_probability_against_simulation():
     logs, errors = np.array([0.0, 1.0, -0.5]), np.array([0.01, 0.02, 0.03])
-    found = probabilities({str(i): Estimate(logs[i], errors[i]) for i in range(3)})
+    found = log_shares({str(i): Estimate(logs[i], errors[i]) for i in range(3)}).values()
     simulated = special.softmax(np.random.default_rng(0).normal(logs, errors, (100_000, 3)), axis=1)
-    assert np.array(list(found.values())) == pytest.approx(
+    assert np.array([np.exp(each.value) * np.array([1, each.error]) for each in found]) == pytest.approx(
         np.array([simulated.mean(axis=0), simulated.std(axis=0)]).T, rel=0.01
     )
 

@@ -90,7 +90,7 @@ def test_collapsing_keeps_the_density_and_drops_the_rows(observed, likelihood):
     points = RNG.normal(0, 0.5, (20, cell.dimension))
     written = log_terms(
         checked.hypotheses[0], checked.values, parameters_of(cell, Interpreter(cell).values(points), 20)
-    )[0]
+    )
     assert Interpreter(cell).density(points) == pytest.approx(sum(written.values()), rel=1e-9)
     assert cell.cost < 100
 

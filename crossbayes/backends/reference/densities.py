@@ -4,8 +4,10 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import betaln, gammaln, xlog1py, xlogy
+from scipy.special import betaln, expit, gammaln, xlog1py, xlogy
 
+from crossbayes.backends.reference import large_counts
+from crossbayes.backends.reference.large_counts import is_large, log_rising
 from crossbayes.models.evaluate import OPERATIONS
 from crossbayes.models.spec import Array
 
@@ -58,7 +60,47 @@ def _dirichlet(x: Array, concentration: Array) -> Array:
 
 
 def _multinomial(x: Array, n: Array, p: Array) -> Array:
-    return np.where(x.sum(axis=-2) == n, gammaln(n + 1) + (xlogy(x, p) - gammaln(x + 1)).sum(axis=-2), -np.inf)
+    if is_large(n):
+        score = large_counts.poisson(x, x.sum(axis=-2, keepdims=True) * p).sum(axis=-2) - large_counts.poisson(n, n)
+    else:
+        score = gammaln(n + 1) + (xlogy(x, p) - gammaln(x + 1)).sum(axis=-2)
+    return np.where(x.sum(axis=-2) == n, score, -np.inf)
+
+
+def _binomial(k: Array, n: Array, p: Array) -> Array:
+    if is_large(n):
+        return large_counts.binomial(k, n, p, 1 - p)
+    return _log_ways(n, k) + xlogy(k, p) + xlog1py(np.maximum(n - k, 0), -p)
+
+
+def _binomial_logit(k: Array, n: Array, logit: Array) -> Array:
+    plain = _log_ways(n, k) - k * _softplus(-logit) - (n - k) * _softplus(logit)
+    if is_large(n):
+        return np.where(np.abs(logit) < 500, large_counts.binomial(k, n, expit(logit), expit(-logit)), plain)
+    return plain
+
+
+def _beta_binomial(k: Array, n: Array, a: Array, b: Array) -> Array:
+    return _log_ways(n, k) + log_rising(a, k) + log_rising(b, np.maximum(n - k, 0)) - log_rising(a + b, n)
+
+
+def _poisson(k: Array, rate: Array) -> Array:
+    return large_counts.poisson(k, rate) if is_large(k) else xlogy(k, rate) - rate - gammaln(k + 1)
+
+
+def _gamma(x: Array, shape: Array, rate: Array) -> Array:
+    if is_large(shape):
+        return large_counts.poisson(shape, rate * x) + np.log(shape) - np.log(x)
+    return shape * np.log(rate) - gammaln(shape) + (shape - 1) * np.log(x) - rate * x
+
+
+def _beta(x: Array, a: Array, b: Array) -> Array:
+    plain = xlogy(a - 1, x) + xlog1py(b - 1, -x) - betaln(a, b)
+    if is_large(a, b):
+        factor = np.log(a) + np.log(b) - np.log(a + b) - np.log(x) - np.log1p(-x)
+        sides = large_counts.poisson(a, (a + b) * x) + large_counts.poisson(b, (a + b) * (1 - x))
+        return np.where((x > 0) & (x < 1), sides - large_counts.poisson(a + b, a + b) + factor, plain)
+    return plain
 
 
 def _discrete(x: Array, values: Array, weights: Array) -> Array:
@@ -69,7 +111,7 @@ def _discrete(x: Array, values: Array, weights: Array) -> Array:
 
 
 def _negative_binomial(k: Array, mean: Array, shape: Array) -> Array:
-    ways = -betaln(shape, k + 1) - np.log(shape + k)
+    ways = log_rising(shape, k) - gammaln(k + 1)
     return ways - shape * np.log1p(mean / shape) - xlog1py(k, shape / mean)
 
 
@@ -84,22 +126,22 @@ DENSITIES: dict[str, Callable[..., Array]] = {
     "HalfStudentT": lambda x, df, scale: _LOG_2 + _student(x, df, _ZERO, scale),
     "LogNormal": lambda x, loc, scale: _normal(np.log(x), loc, scale) - np.log(x),
     "Exponential": lambda x, rate: np.log(rate) - rate * x,
-    "Gamma": lambda x, shape, rate: shape * np.log(rate) - gammaln(shape) + (shape - 1) * np.log(x) - rate * x,
+    "Gamma": _gamma,
     "InverseGamma": lambda x, shape, scale: (
         shape * np.log(scale) - gammaln(shape) - (shape + 1) * np.log(x) - scale / x
     ),
     "Weibull": lambda x, shape, scale: np.log(shape / scale) + (shape - 1) * np.log(x / scale) - (x / scale) ** shape,
-    "Beta": lambda x, a, b: xlogy(a - 1, x) + xlog1py(b - 1, -x) - betaln(a, b),
+    "Beta": _beta,
     "Uniform": lambda x, lower, upper: np.where((x >= lower) & (x <= upper), -np.log(upper - lower), -np.inf),
     "Dirichlet": _dirichlet,
     "MultivariateNormal": _multivariate_normal,
     "Multinomial": _multinomial,
     "Bernoulli": lambda k, p: np.where(k == 1, np.log(p), np.log1p(-p)),
     "BernoulliLogit": lambda k, logit: -_softplus((1 - 2 * k) * logit),
-    "Binomial": lambda k, n, p: _log_ways(n, k) + xlogy(k, p) + xlog1py(np.maximum(n - k, 0), -p),
-    "BinomialLogit": lambda k, n, logit: _log_ways(n, k) - k * _softplus(-logit) - (n - k) * _softplus(logit),
-    "BetaBinomial": lambda k, n, a, b: _log_ways(n, k) + betaln(k + a, np.maximum(n - k, 0) + b) - betaln(a, b),
-    "Poisson": lambda k, rate: xlogy(k, rate) - rate - gammaln(k + 1),
+    "Binomial": _binomial,
+    "BinomialLogit": _binomial_logit,
+    "BetaBinomial": _beta_binomial,
+    "Poisson": _poisson,
     "NegativeBinomial": _negative_binomial,
     "Categorical": lambda k, p: np.log(OPERATIONS["index"](p, np.rint(k))),
     "Discrete": _discrete,

@@ -35,21 +35,28 @@ class Interpreter:
         size = batch_size(cell, 8192)
         self.size = size if size >= 16 else 1  # NumPy is slow along a short last axis, unless it has one element
 
-    def _scored(self, points: Array, jacobian: bool, inputs: Batch | None = None) -> Array:
+    def _scored(self, points: Array, jacobian: bool, inputs: Batch | None = None, prior: Array | None = None) -> Array:
         batch, log_jacobian = constrain(self.cell, points, everything=True, inputs=inputs)
         with np.errstate(invalid="ignore", over="ignore"):
-            return sum((score_step(step, batch) for step in self.scored), log_jacobian * jacobian)
+            if prior is None:
+                return sum((score_step(step, batch) for step in self.scored), log_jacobian * jacobian)
+            parts = {"prior": log_jacobian * jacobian, "likelihood": np.zeros(len(points))}
+            for step in self.scored:
+                parts[step.term.role] = parts[step.term.role] + score_step(step, batch)
+            return parts["likelihood"] + np.where(prior | ~np.isfinite(parts["prior"]), parts["prior"], 0)
 
     def _total(self, points: Array, jacobian: bool) -> Array:
         return rejecting(np.concatenate([self._scored(some, jacobian) for some in batches(points, self.size)]))
 
-    def by_set(self, points: Array, sets: Array, jacobian: bool = True) -> Array:
-        """The log density of each point under the data set that `sets` gives for it."""
-        size = self.size * 2 if self.size > 1 else 1
-        parts = [
-            self._scored(some, jacobian, {name: x.take(own, axis=-1) for name, x in self.cell.sets.items()})
-            for some, own in zip(batches(points, size), batches(sets, size), strict=True)
-        ]
+    def by_set(self, points: Array, sets: Array, jacobian: bool = True, prior: Array | None = None) -> Array:
+        """The log density of each point under the data set that `sets` gives for it.
+
+        Where `prior` is false it is the likelihood alone, as far as the prior allows the point.
+        """
+        size, parts = self.size * 2 if self.size > 1 else 1, []
+        for some in (slice(start, start + size) for start in range(0, len(points), size)):
+            inputs = {name: x.take(sets[some], axis=-1) for name, x in self.cell.sets.items()}
+            parts.append(self._scored(points[some], jacobian, inputs, None if prior is None else prior[some]))
         return rejecting(np.concatenate(parts))
 
     def evaluate(self, points: Array) -> Array:

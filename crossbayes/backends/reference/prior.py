@@ -6,11 +6,10 @@ import numpy as np
 from scipy.special import gammaincinv, ndtri
 
 from crossbayes.backends.reference.densities import DENSITIES
-from crossbayes.backends.reference.interpreter import score_step
-from crossbayes.backends.reference.tails import TAILS, log_mass, quantile
+from crossbayes.backends.reference.tails import TAILS, quantile
 from crossbayes.models.catalogue import support_of
-from crossbayes.models.coordinates import between, bounds_of
-from crossbayes.models.evaluate import OPERATIONS, Batch, batch_of, evaluate, total
+from crossbayes.models.coordinates import between, bounds_of, steps_for_parameters
+from crossbayes.models.evaluate import OPERATIONS, Batch, batch_of, evaluate
 from crossbayes.models.expressions import Distribution
 from crossbayes.models.finite import possible_values
 from crossbayes.models.program import Cell, Define, Draw
@@ -30,32 +29,21 @@ def continuous_draw(dist: Distribution, args: list[Array], lower: Array, upper: 
     return between(np.sinh(free) if np.isinf(lower).all() and np.isinf(upper).all() else free, lower, upper)[0]
 
 
-def draw_in_cell(cell: Cell, uniform: Array) -> tuple[Batch, Array]:
-    """Each draw from its prior between its bounds, given one row of uniforms for each element; and log weights.
-
-    If the program has no likelihood, the mean weight is the cell's prior mass (Genz 1992, Numerical computation of
-    multivariate normal probabilities). Factors and observations of the prior, such as a finite state's, count too.
-    """
-    batch, log_weights, used = batch_of(cell.inputs), np.zeros(uniform.shape[1]), 0
+def draw_in_cell(cell: Cell, uniform: Array) -> Batch:
+    """Each draw from its prior between its bounds, given one row of uniforms for each element."""
+    batch, used = batch_of(cell.inputs), 0
     with np.errstate(all="ignore"):
-        for step in cell.program.steps:
+        for step in steps_for_parameters(cell.program):
             if isinstance(step, Define):
                 batch[step.name] = evaluate(step.expr, batch)
             elif isinstance(step, Draw):
-                args, ends = (
-                    [evaluate(arg, batch) for arg in step.prior.args],
-                    [evaluate(e, batch) for e in bounds_of(step)],
+                args, (lower, upper) = (
+                    [evaluate(e, batch) for e in each] for each in (step.prior.args, bounds_of(step))
                 )
                 own, used = uniform[used : used + cell.size_of(step)], used + cell.size_of(step)
-                value = continuous_draw(step.prior, args, ends[0], ends[1], own) if len(own) else own
+                value = continuous_draw(step.prior, args, lower, upper, own) if len(own) else own
                 batch[step.name] = value if step.size is not None else value[0]
-                if step.bounds and step.prior.family in TAILS:
-                    log_weights += total(np.broadcast_to(log_mass(step.prior.family, args, *ends), own.shape))
-            elif step.term.role == "prior":
-                log_weights += score_step(step, batch)
-    return {draw.name: batch[draw.name] for draw in cell.program.draws}, np.nan_to_num(
-        log_weights, nan=-np.inf, neginf=-np.inf
-    )
+    return {draw.name: batch[draw.name] for draw in cell.program.draws}
 
 
 def elements_of(cell: Cell) -> int:

@@ -19,7 +19,7 @@ class Tails:
     from_above: Callable[..., Array] | None = None
 
 
-def _log1mexp(x: Array) -> Array:
+def log1mexp(x: Array) -> Array:
     return np.where(x > -0.693, np.log(-np.expm1(x)), np.log1p(-np.exp(x)))
 
 
@@ -35,9 +35,9 @@ def _symmetric(log_cdf: Callable[..., Array], inverse: Callable[..., Array]) -> 
 
 def _by_survival(log_above: Callable[..., Array], from_above: Callable[..., Array]) -> Tails:
     return Tails(
-        lambda x, *a: _log1mexp(log_above(x, *a)),
+        lambda x, *a: log1mexp(log_above(x, *a)),
         log_above,
-        lambda log_p, *a: from_above(_log1mexp(log_p), *a),
+        lambda log_p, *a: from_above(log1mexp(log_p), *a),
         from_above,
     )
 
@@ -68,9 +68,9 @@ TAILS: dict[str, Tails] = {
     "StudentT": _STUDENT,
     "Laplace": _symmetric(
         lambda z: np.where(z < 0, z - np.log(2), np.log1p(-0.5 * np.exp(-z))),
-        lambda log_p: np.where(log_p < -np.log(2), log_p + np.log(2), -np.log(2) - _log1mexp(log_p)),
+        lambda log_p: np.where(log_p < -np.log(2), log_p + np.log(2), -np.log(2) - log1mexp(log_p)),
     ),
-    "Logistic": _symmetric(sp.log_expit, lambda log_p: log_p - _log1mexp(log_p)),
+    "Logistic": _symmetric(sp.log_expit, lambda log_p: log_p - log1mexp(log_p)),
     "HalfNormal": _folded(_NORMAL),
     "HalfCauchy": _folded(_CAUCHY),
     "HalfStudentT": _folded(_STUDENT),
@@ -120,37 +120,37 @@ TAILS: dict[str, Tails] = {
 }
 
 
-def _ends(family: str, args: Sequence[Array], lower: Array, upper: Array) -> tuple[Array, Array, Array]:
-    """Whether the interval is measured from below, and the log tail areas at its near and far end."""
-    tails = TAILS[family]
+def _areas(tails: Tails, args: Sequence[Array], lower: Array, upper: Array) -> tuple[Array, Array, Array]:
+    """The logs of the areas below an interval, inside it and above it. The inside comes from the smaller tails."""
     if tails.from_below is None:
         lower, upper = np.ceil(lower) - 1, np.floor(upper)
         nothing_below, nothing_above = lower < 0, np.isinf(upper)
     else:
-        nothing_below, nothing_above = np.isinf(lower), np.isinf(upper)
+        nothing_below, nothing_above = lower == -np.inf, upper == np.inf
     below_lower = np.where(nothing_below, -np.inf, tails.log_below(lower, *args))
     above_lower = np.where(nothing_below, 0.0, tails.log_above(lower, *args))
     below_upper = np.where(nothing_above, 0.0, tails.log_below(upper, *args))
     above_upper = np.where(nothing_above, -np.inf, tails.log_above(upper, *args))
-    from_below = below_lower < above_upper
-    from_below |= (below_lower == above_upper) & (below_upper < 0)
-    return from_below, np.where(from_below, below_lower, above_upper), np.where(from_below, below_upper, above_lower)
+    from_below = (below_lower < above_upper) | ((below_lower == above_upper) & (below_upper < 0))
+    small, large = np.where(from_below, below_lower, above_upper), np.where(from_below, below_upper, above_lower)
+    return below_lower, np.where(large > small, large + log1mexp(small - large), -np.inf), above_upper
 
 
-def log_mass(family: str, args: Sequence[Array], lower: Array, upper: Array) -> Array:
+def log_mass(family: str | Tails, args: Sequence[Array], lower: Array, upper: Array) -> Array:
     """log P(lower <= X <= upper), for bounds inside the support."""
     with np.errstate(all="ignore"):
-        _, small, large = _ends(family, args, lower, upper)
-        return np.where(large > small, large + _log1mexp(small - large), -np.inf)
+        return _areas(TAILS[family] if isinstance(family, str) else family, args, lower, upper)[1]
 
 
-def quantile(family: str, args: Sequence[Array], lower: Array, upper: Array, share: Array) -> Array:
-    """The value that has this share of the interval's mass on one side of it."""
-    tails = TAILS[family]
+def quantile(
+    family: str | Tails, args: Sequence[Array], lower: Array, upper: Array, share: Array, rest: Array | None = None
+) -> Array:
+    """The value that has this share of the interval's mass below it. `rest` is one minus the share, to more digits."""
+    tails = TAILS[family] if isinstance(family, str) else family
     assert tails.from_below is not None and tails.from_above is not None
     with np.errstate(all="ignore"):
-        from_below, small, large = _ends(family, args, lower, upper)
-        share = np.where(from_below, share, 1 - share)
-        log_p = np.logaddexp(np.log1p(-share) + small, np.log(share) + large)
-        value = np.where(from_below, tails.from_below(log_p, *args), tails.from_above(log_p, *args))
+        below, inside, above = _areas(tails, args, lower, upper)
+        below = np.logaddexp(below, inside + np.log(share))
+        above = np.logaddexp(above, inside + np.log(1 - share if rest is None else rest))
+        value = np.where(below < above, tails.from_below(below, *args), tails.from_above(above, *args))
         return np.clip(value, lower, upper)

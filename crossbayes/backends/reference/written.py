@@ -39,45 +39,33 @@ def satisfies(hypothesis: Hypothesis, values: Mapping[str, Array], parameters: B
     return inside
 
 
-def log_terms(
-    hypothesis: Hypothesis, values: Mapping[str, Array], parameters: Batch
-) -> tuple[dict[Term, Array], Array]:
-    """Each term of the joint density, not divided by a region's mass; and the size of what was added up."""
+def log_parts(hypothesis: Hypothesis, values: Mapping[str, Array], parameters: Batch) -> dict[Term, Array]:
+    """Each term of the joint density, element by element, not divided by a region's mass."""
     model = hypothesis.model
     batch = with_deterministics(model, values, parameters)
     with np.errstate(all="ignore"):
         parts = {Term("prior", name): _prior(p, hypothesis, batch) for name, p in model.parameters.items()}
-        parts |= {
+        return parts | {
             Term("likelihood", name): _score(batch[name], dist, model, batch)
             for name, dist in model.likelihoods.items()
         }
-        size = sum(total(np.abs(part)) for part in parts.values()) + _cancelled(model, batch)
-    return {term: total(part) for term, part in parts.items()}, size
 
 
-def _cancelled(model: Model, batch: Batch) -> Array:
-    """The size of the terms that cancel inside a density: they set how many digits can be right."""
-    size = np.zeros(1)
-    dists = [(name, p.prior) for name, p in model.parameters.items()] + list(model.likelihoods.items())
-    for name, dist in dists:
-        family = family_of(dist)
-        shapes = [key in ("n", "a", "b", "df", "shape", "concentration") for key in family.arguments]
-        large = [evaluate(arg, batch) for arg, is_shape in zip(dist.args, shapes, strict=True) if is_shape]
-        if dist.truncated:
-            size = size + total(np.broadcast_to(1.0, batch[name].shape) * _tail_areas_over_mass(dist, batch))
-        for value in [*large, *[batch[name]] * (family.support == "count")]:
-            repeats = max(np.prod(batch[name].shape[:-1]) / np.prod(value.shape[:-1]), 1)
-            size = size + repeats * total(np.abs(value) * np.log(2 + np.abs(value)))
-    return size
+def log_terms(hypothesis: Hypothesis, values: Mapping[str, Array], parameters: Batch) -> dict[Term, Array]:
+    with np.errstate(all="ignore"):
+        return {term: total(part) for term, part in log_parts(hypothesis, values, parameters).items()}
 
 
-def _tail_areas_over_mass(dist: Distribution, batch: Batch) -> Array:
-    """A truncation's mass is a difference of tail areas, and loses digits if it is far smaller than they are."""
-    args = [evaluate(arg, batch) for arg in dist.args]
-    lower, upper = (evaluate(end, batch) for end in support_of(dist))
-    least, most = (evaluate(end, batch) for end in support_of(Distribution(dist.family, dist.args)))
-    area = np.minimum(log_mass(dist.family, args, least, upper), log_mass(dist.family, args, lower, most))
-    return np.nan_to_num(np.exp(area - log_mass(dist.family, args, lower, upper)), posinf=0)
+def outside_support(hypothesis: Hypothesis, values: Mapping[str, Array], parameters: Batch) -> Array:
+    """Whether each point is impossible by a bound. A density may also be zero by overflow, which proves nothing."""
+    model, outside = hypothesis.model, ~satisfies(hypothesis, values, parameters)
+    batch = with_deterministics(model, values, parameters)
+    free = {name: p.prior for name, p in model.parameters.items() if hypothesis.free_elements(name)}
+    for name, dist in (free | model.likelihoods).items():
+        if not family_of(dist).multivariate:
+            lower, upper = (evaluate(end, batch) for end in support_of(dist))
+            outside = outside | (total((batch[name] < lower) | (batch[name] > upper)) > 0)
+    return outside
 
 
 def _prior(parameter: Parameter, hypothesis: Hypothesis, batch: Batch) -> Array:
@@ -118,6 +106,8 @@ def _logit(probability: Expr, model: Model, batch: Batch) -> Array | None:
     match probability:
         case Name(name) if isinstance(entry := model.definitions.get(name), Deterministic):
             return _logit(entry.expr, model, batch)
+        case Apply("disturbed", (inner, _)):
+            return _logit(inner, model, batch)
         case Apply("expit", (x,)):
             return evaluate(x, batch)
         case Apply("Phi", (x,)):

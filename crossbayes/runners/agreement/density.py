@@ -1,17 +1,18 @@
 """The density level: a backend against the model as written, point by point, with no sampling noise."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from crossbayes.backends.protocol import Model
 from crossbayes.backends.reference.interpreter import Interpreter
-from crossbayes.backends.reference.written import log_terms
+from crossbayes.backends.reference.rounding import EPSILON, rounding_of
+from crossbayes.backends.reference.written import log_parts
 from crossbayes.backends.registry import REFERENCE
 from crossbayes.errors import BackendError
 from crossbayes.models.coordinates import complete, parameters_of
-from crossbayes.models.evaluate import Batch, evaluate
+from crossbayes.models.evaluate import Batch, evaluate, total
 from crossbayes.models.program import Cell, Define, Term
 from crossbayes.models.spec import Array, Hypothesis
 from crossbayes.runners.agreement.checks import SHARED, Check
@@ -19,18 +20,23 @@ from crossbayes.runners.agreement.checks import SHARED, Check
 LIMIT = 1e-9
 _ROUNDING = 2e-14  # times the size of what was added up
 # A library that adds terms one by one may round the same way each time, as it does when the rows are alike.
-_EACH_TERM = np.finfo(float).eps / 4
-_NUDGE = 1e-11
+_EACH_TERM = EPSILON / 4
+_LAST_DIGITS = 16 * EPSILON  # by which two libraries' values and intermediate results may differ
+_EXACT = 1e-10  # a rounding error below this is given as none
 _NUMBERS_AT_ONCE = 2**21
 
 
 @dataclass(frozen=True)
 class Written:
-    """The written model's log density at some values, and how far two correct calculations of it can differ."""
+    """The written model's log density at some values, and how far two correct calculations of it can differ.
+
+    `error` is its own rounding error.
+    """
 
     terms: dict[Term, Array]
     total: Array
     limit: Array
+    error: Array
 
 
 def points_to_test(bulk: Array, rng: np.random.Generator, count: int) -> Array:
@@ -45,43 +51,23 @@ def points_to_test(bulk: Array, rng: np.random.Generator, count: int) -> Array:
 def score_written(
     hypothesis: Hypothesis, values: Mapping[str, Array], parameters: Batch, count: int, inputs: Mapping[str, Array]
 ) -> Written:
-    """Besides rounding in sums, the limit allows for rounding in the values, which matters for data in the millions.
-
-    `inputs` are those of the program to be compared, and show how many terms it adds up.
-    """
-    rounding = _ROUNDING + _EACH_TERM * max((len(value) for value in inputs.values() if value.ndim), default=0)
-    width = max(_NUMBERS_AT_ONCE // max(value.size for value in values.values()), 1)
-
-    def score(given: Batch) -> tuple[dict[Term, Array], Array]:
-        chunks = []
+    """`inputs` are those of the program to be compared, and show how many terms it adds up."""
+    in_sums = _ROUNDING + _EACH_TERM * max((len(value) for value in inputs.values() if value.ndim), default=0)
+    width, chunks = max(_NUMBERS_AT_ONCE // max(value.size for value in values.values()), 1), []
+    with np.errstate(all="ignore"):
         for start in range(0, count, width):
-            terms, size = log_terms(
-                hypothesis, values, {name: x[..., start : start + width] for name, x in given.items()}
-            )
-            chunks.append([np.broadcast_to(x, min(width, count - start)) for x in (size, *terms.values())])
-        size, *parts = np.hstack(chunks)
-        return dict(zip(terms, parts, strict=True)), size
-
-    rng = np.random.default_rng(0)
-
-    def nudged(name: str, value: Array) -> Array:
-        if hypothesis.model.parameters[name].family.finite:
-            return value
-        moves = rng.choice([-_NUDGE, _NUDGE], value.shape).reshape(-1, count)
-        moves[list(hypothesis.pins.get(name, {}))] = 0
-        # An element of a simplex may be one minus the others, so its rounding is not relative to its size.
-        size = 1 if hypothesis.model.parameters[name].prior.family == "Dirichlet" else value
-        return value + size * moves.reshape(value.shape)
-
-    (terms, size), (moved, _) = score(parameters), score({name: nudged(name, x) for name, x in parameters.items()})
-    with np.errstate(invalid="ignore"):
-        total = np.nan_to_num(np.sum(list(terms.values()), axis=0), nan=-np.inf, neginf=-np.inf, posinf=-np.inf)
-        slope = np.nan_to_num(
-            sum(np.abs(moved[term] - terms[term]) for term in terms) / _NUDGE, nan=np.inf, posinf=np.inf
-        )
-    finite = np.isfinite(total)
-    usual = np.median(slope[finite]) if finite.any() else 0
-    return Written(terms, total, np.where(finite, LIMIT + rounding * size + 2e-15 * (slope + usual), LIMIT))
+            some = {name: x[..., start : start + width] for name, x in parameters.items()}
+            parts = log_parts(hypothesis, values, some)
+            columns = (*vars(rounding_of(hypothesis, values, some, parts)).values(), *map(total, parts.values()))
+            chunks.append([np.broadcast_to(x, min(width, count - start)) for x in columns])
+        added, sensitivity, cancelled, cancelled_here, *terms = np.hstack(chunks)
+        joint = np.nan_to_num(np.sum(terms, axis=0), nan=-np.inf, neginf=-np.inf, posinf=-np.inf)
+    finite = np.isfinite(joint)
+    # By chance, the disturbances may do little at one point. They do not at most points.
+    usual = np.median(sensitivity[finite & np.isfinite(sensitivity)]) if np.isfinite(sensitivity[finite]).any() else 0
+    limit = LIMIT + in_sums * (added + cancelled) + _LAST_DIGITS * (sensitivity + usual)
+    error = EPSILON * (added + cancelled_here + sensitivity)
+    return Written(dict(zip(parts, terms, strict=True)), joint, np.where(finite, limit, LIMIT), error)
 
 
 def difference(own: Array, written: Written, dimension: int, everywhere: bool) -> tuple[Array, Array]:
@@ -96,9 +82,10 @@ def describe_gap(gaps: Array, limits: Array, sizes: Array) -> tuple[str, str]:
     """How large a difference is, and what usually causes such a one."""
     if not np.isfinite(gaps).all():
         return "in which values it holds possible", "a different support, or a clipped probability"
-    if np.ptp(gaps) <= 2 * limits.max() and len(gaps) > 1:
+    offset = gaps[np.argmin(limits)]
+    if len(gaps) > 1 and abs(offset) > limits.min() and (np.abs(gaps - offset) <= limits + limits.min()).all():
         return (
-            f"by a constant {gaps.mean():.3g}",
+            f"by a constant {offset:.3g}",
             "a dropped or extra normalising constant, which leaves the posterior right and the evidence wrong",
         )
     if (np.abs(gaps) < 1e-5 * (1 + np.abs(sizes))).all():
@@ -108,7 +95,8 @@ def describe_gap(gaps: Array, limits: Array, sizes: Array) -> tuple[str, str]:
 
 def check_density(
     backend: str, model: Model, cell: Cell, hypothesis: Hypothesis, values: Mapping[str, Array], points: Array
-) -> Iterator[Check]:
+) -> tuple[Check, float]:
+    """With the error that rounding gives an evidence from this density: that of the points near the top."""
     draws = model.values(points)
     written = score_written(hypothesis, values, parameters_of(cell, draws, len(points)), len(points), cell.inputs)
     own = model.density(points) - evaluate(cell.program.log_jacobian, complete(cell, draws))
@@ -119,9 +107,12 @@ def check_density(
     if not passed:
         blamed, message = _explained(backend, model, cell, points[counted], gaps[counted], written, counted)
     parties = (REFERENCE,) if backend == REFERENCE else (backend, REFERENCE)
-    yield Check(
+    check = Check(
         "density", "value", hypothesis.name, parties, abs(gaps[worst]), written.limit[worst], passed, blamed, message
     )
+    top = counted & np.isfinite(written.total) & (written.total >= written.total.max() - 5 - cell.dimension)
+    error = float(np.mean(np.abs(gaps[top]) + written.error[top])) if passed and top.any() else 0.0
+    return check, error if error > _EXACT else 0.0
 
 
 def _by_term(cell: Cell, steps: Mapping[str, Array]) -> dict[Term, Array]:

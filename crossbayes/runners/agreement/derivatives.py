@@ -38,33 +38,45 @@ def check_jacobian(backend: str, model: Model, cell: Cell, hypothesis: str, poin
                 limit += (4 * _EPSILON * np.abs(high) / np.abs(high - low))[:, 0].sum(axis=0)
         density = model.density(points)
         gaps, limit = model.evaluate(points) - density - expected, limit + 1e-13 * np.abs(density)
-    return _verdict("jacobian", backend, hypothesis, gaps, limit, "log Jacobian", "a missing or extra Jacobian term")
+    cause = "a missing or extra Jacobian term"
+    return _verdict("jacobian", backend, hypothesis, gaps, limit, limit < 0.1, "log Jacobian", cause)
 
 
 def check_gradient(backend: str, model: Model, hypothesis: str, points: Array, rounding: float) -> Check:
     """Along the lines between the points, which have the posterior's own scale. Two step sizes show the error."""
     directions = (np.roll(points, 1, axis=0) - points) / np.sqrt(points.shape[1])
     log_density, gradient = model.gradient(points)
-    offsets = 10 * _STEP * np.array([1, -1, 2, -2])[:, None, None] * directions
+    step = float(np.clip(np.cbrt(rounding), 10 * _STEP, 0.1))
+    offsets = step * np.array([1, -1, 2, -2])[:, None, None] * directions
     near, back, far, far_back = model.evaluate((points + offsets).reshape(-1, points.shape[1])).reshape(4, -1)
     with np.errstate(all="ignore"):
-        slope, rougher = (near - back) / (20 * _STEP), (far - far_back) / (40 * _STEP)
-        bend = np.abs(far + far_back - 4 * (near + back) + 6 * log_density) / (10 * _STEP)  # large across a kink
-        size = np.abs(gradient * directions).sum(axis=1)
-        limit = 1e-4 * (1 + size) + 3 * np.abs(slope - rougher) + bend + rounding / _STEP
+        slope, rougher = (near - back) / (2 * step), (far - far_back) / (4 * step)
+        bend = np.abs(far + far_back - 4 * (near + back) + 6 * log_density) / step  # large across a kink
+        size = np.nan_to_num(np.abs(gradient * directions).sum(axis=1), posinf=0)
+        noise = 10 * (rounding + 4 * _EPSILON * np.abs(log_density)) / step
+        limit = 1e-4 * (1 + size) + 3 * np.abs(slope - rougher) + bend + noise
         gaps = np.nan_to_num((gradient * directions).sum(axis=1), nan=np.inf) - slope
-    return _verdict(
-        "gradient", backend, hypothesis, gaps, limit, "gradient", "a wrong derivative, which slows the sampler"
-    )
+        usable = directions.any(axis=1) & (limit < 1 + size)
+    cause = "a wrong derivative, which slows the sampler"
+    return _verdict("gradient", backend, hypothesis, gaps, limit, usable, "gradient", cause)
 
 
-def _verdict(test: str, backend: str, hypothesis: str, gaps: Array, limit: Array, what: str, cause: str) -> Check:
+def _verdict(
+    test: str, backend: str, hypothesis: str, gaps: Array, limit: Array, usable: Array, what: str, cause: str
+) -> Check:
+    """A point is `usable` if its limit is small enough for a fault to show."""
     with np.errstate(invalid="ignore"):
-        usable = np.isfinite(limit) & ~np.isnan(gaps)
+        usable = usable & ~np.isnan(gaps)
         worst = int(np.argmax(np.where(usable, np.abs(gaps) / limit, -1)))
-    if not usable.any() or abs(gaps[worst]) <= limit[worst]:
-        return Check("density", test, hypothesis, (backend,), abs(gaps[worst]), limit[worst], True)
+    opening = ("density", test, hypothesis, (backend,), abs(gaps[worst]), limit[worst])
+    if not usable.any():
+        why = (
+            f"{backend}'s {what} could not be checked: its density is not finite, or has no digits left, at any point."
+        )
+        return Check(*opening, False, (backend,), why)
+    if abs(gaps[worst]) <= limit[worst]:
+        return Check(*opening, True)
     message = (
         f"{backend}'s {what} differs from finite differences by up to {abs(gaps[worst]):.3g}. Likely cause: {cause}."
     )
-    return Check("density", test, hypothesis, (backend,), abs(gaps[worst]), limit[worst], False, (backend,), message)
+    return Check(*opening, False, (backend,), message)

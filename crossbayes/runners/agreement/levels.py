@@ -11,7 +11,7 @@ from crossbayes.models.spec import Array, Hypothesis
 from crossbayes.runners.agreement import comparisons
 from crossbayes.runners.agreement.checks import Check
 from crossbayes.runners.agreement.comparisons import Comparison
-from crossbayes.runners.agreement.density import LIMIT, check_density, points_to_test
+from crossbayes.runners.agreement.density import check_density, points_to_test
 from crossbayes.runners.agreement.derivatives import check_gradient, check_jacobian
 from crossbayes.runners.agreement.support import check_support
 from crossbayes.runners.fits import Fit
@@ -31,8 +31,11 @@ def density_level(
     model: Model,
     draws: Array | None,
     depth: int,
-) -> list[Check]:
-    """For one cell. Without draws, the points come from the survey. `depth` multiplies their number."""
+) -> tuple[list[Check], float]:
+    """For one cell, with the error that rounding gives its evidence.
+
+    Without draws, the points come from the survey. `depth` multiplies their number.
+    """
     cell, rng = (
         plan.cells(hypothesis, form)[index],
         generator_for(plan.study.sampling.seed, "check", hypothesis.name, index),
@@ -51,15 +54,15 @@ def density_level(
                 else rng.normal(size=(count, cell.dimension))
             )
         points = points_to_test(bulk, rng, count)
-    checks = list(check_density(backend, model, cell, hypothesis, plan.values, points))
-    few = points[: min(count // 2, 8 * depth)]
+    check, rounding = check_density(backend, model, cell, hypothesis, plan.values, points)
+    checks, few = [check], points[: min(count // 2, 8 * depth)]
     if cell.states is None and len(plan.survey(hypothesis, index, form).scattered):
         checks.append(check_jacobian(backend, model, cell, hypothesis.name, few))
         if backend != REFERENCE:
-            checks.append(check_gradient(backend, model, hypothesis.name, few, checks[0].limit - LIMIT))
+            checks.append(check_gradient(backend, model, hypothesis.name, few, rounding))
     if backend == REFERENCE and not form.noncentred:
         checks += check_support(plan, hypothesis, cell, points[: count // 2] if cell.states is None else points)
-    return checks
+    return checks, rounding
 
 
 def convergence_checks(fit: Fit) -> Iterator[Check]:

@@ -49,7 +49,7 @@ def check_support(plan: Plan, hypothesis: Hypothesis, cell: Cell, points: Array)
         )
         beyond = {name: at[name] + 1e-3 * (at[name] - before[name]) for name in at}
         with np.errstate(invalid="ignore"):
-            possible = np.isfinite(sum(log_terms(hypothesis, plan.values, beyond)[0].values()))
+            possible = np.isfinite(sum(log_terms(hypothesis, plan.values, beyond).values()))
         missed = int((possible & satisfies(hypothesis, plan.values, beyond)).sum())
         yield _check(
             "bounds",
@@ -94,7 +94,7 @@ def check_states(plan: Plan, hypothesis: Hypothesis, rng: np.random.Generator) -
     drawn = draw_as_written(hypothesis, plan.values, rng.uniform(size=(size, count)))
     drawn = {name: drawn[name] for name in model.parameters}
     with np.errstate(invalid="ignore"):
-        possible = np.isfinite(sum(log_terms(hypothesis, plan.values, drawn)[0].values()))
+        possible = np.isfinite(sum(log_terms(hypothesis, plan.values, drawn).values()))
     possible = possible & satisfies(hypothesis, plan.values, drawn)
     missed = len({state for state, matters in zip(states(drawn), possible, strict=True) if matters} - covered)
     yield _check("states", hypothesis, missed, 0, f"{missed} states of the finite priors are left out of the sum.")
@@ -102,14 +102,15 @@ def check_states(plan: Plan, hypothesis: Hypothesis, rng: np.random.Generator) -
 
 def check_mass(plan: Plan, hypothesis: Hypothesis, rng: np.random.Generator) -> Iterator[Check]:
     """The region's prior mass against a plain count of draws from the prior as written."""
-    if hypothesis.region is None:
+    if hypothesis.region is None or not plan.log_mass[hypothesis.name].reliable:
         return
     prior, mass = prior_of_event(hypothesis), plan.log_mass[hypothesis.name]
     size = sum(parameter.shape.size for parameter in prior.model.parameters.values())
     count = int(np.clip(10 * _PRIOR_DRAWS // size, 1000, _PRIOR_DRAWS))
-    hits = int(inside_as_written(prior, plan.values, rng.uniform(size=(size, count))).sum())
+    inside, tied = inside_as_written(prior, plan.values, rng.uniform(size=(size, count)))
+    hits, at_most = int((inside & ~tied).sum()), int((inside | tied).sum())
     low, high = (min(math.exp(mass.value + side * 4 * mass.error), 1.0) for side in (-1, 1))
-    chance = min(bdtr(hits, count, low), bdtrc(hits - 1, count, high), 0.5)
+    chance = min(bdtr(at_most, count, low), bdtrc(hits - 1, count, high), 0.5)
     message = (
         f"The prior mass of {hypothesis.name} is {math.exp(mass.value):.4g}, but {hits / count:.4g} of draws lie in it."
     )

@@ -19,7 +19,6 @@ from crossbayes.runners.study.load import Study, with_constants
 from crossbayes.runners.unsampled import by_reference
 
 _QUICKEST_FIRST = ("stan", "numpyro")  # NumPyro is quicker, but may have to compile for each point
-_FULL_SURVEY_EVERY = 10  # points; in between, the search starts from the last point's mode
 
 type Point = tuple[dict[str, float], Study]
 
@@ -44,21 +43,18 @@ def sensitivity_points(study: Study) -> Iterator[Point]:
 def curve(
     points: Iterable[Point], sampler: Sampler | None, form: Form, notify: Callable[[str], None]
 ) -> Iterator[dict[str, Any]]:
-    earlier: Plan | None = None
-    for number, (at, study) in enumerate(points):
+    for at, study in points:
         notify(", ".join(f"{name} = {value:g}" for name, value in at.items()))
         plan = Plan(study, form)
         plan.evidence_only = True
-        plan.similar = earlier.surveys if earlier and number % _FULL_SURVEY_EVERY else {}
         found = {hypothesis.name: cheapest_fit(plan, hypothesis, sampler) for hypothesis in plan.listed}
         reference, rows = next(iter(found.values()))[0], dict[str, dict[str, Any]]()
         for name, (evidence, fit) in found.items():
             log_bf = evidence - reference if rows else Estimate(0.0, 0.0, evidence.reason)
-            rows[name] = {"log_bf": log_bf.value, "error": log_bf.error}
+            rows[name] = {"log_bf": log_bf.value, "error": log_bf.stated_error}
             rows[name] |= {"backend": fit and fit.backend, "method": fit and fit.method}
             rows[name] |= {"reliable": log_bf.reliable} | ({} if log_bf.reliable else {"reason": log_bf.reason})
         yield {"at": at, "hypotheses": rows}
-        earlier = plan
 
 
 def cheapest_fit(
@@ -73,12 +69,13 @@ def cheapest_fit(
             return Estimate(np.nan, np.inf, f"{sampler.name} could not run: {error.cause}"), None
     if fit is None:
         return Estimate(np.nan, np.inf, "it is beyond quadrature, and no sampler is available"), None
-    return (fit.integral - plan.log_mass[hypothesis.name]).flagged(_density_fault(plan, fit)), fit
+    fit, fault = _density_checked(plan, fit)
+    return (fit.integral - plan.log_mass[hypothesis.name]).flagged(fault), fit
 
 
-def _density_fault(plan: Plan, fit: Fit) -> str | None:
+def _density_checked(plan: Plan, fit: Fit) -> tuple[Fit, str | None]:
     """The program that was integrated, collapsed or padded as it may be, against the model as written."""
-    rng = np.random.default_rng(0)
+    rng, roundings = np.random.default_rng(0), [0.0] * len(fit.cells)
     for index, part in enumerate(fit.cells):
         if part.cell.states is not None:
             points = part.cell.states[:64]
@@ -86,9 +83,7 @@ def _density_fault(plan: Plan, fit: Fit) -> str | None:
             points = points_to_test(found.near_posterior(4, rng), rng, 4)
         else:
             continue
-        if not all(
-            check.passed
-            for check in check_density(fit.backend, part.model, part.cell, fit.hypothesis, plan.values, points)
-        ):
-            return f"the density of {fit.backend} differs from the model as written"
-    return None
+        check, roundings[index] = check_density(fit.backend, part.model, part.cell, fit.hypothesis, plan.values, points)
+        if not check.passed:
+            return fit, f"the density of {fit.backend} differs from the model as written"
+    return fit.with_rounding(roundings), None

@@ -9,23 +9,26 @@ from collections.abc import Collection
 import numpy as np
 
 from crossbayes.backends.reference.interpreter import Interpreter
-from crossbayes.backends.reference.written import log_terms
+from crossbayes.backends.reference.rounding import cancelled
+from crossbayes.backends.reference.written import log_parts, with_deterministics
+from crossbayes.evidence.modes import climb
 from crossbayes.evidence.quadrature import is_affordable
-from crossbayes.evidence.together import climb, integrate_together
+from crossbayes.evidence.together import integrate_together
 from crossbayes.models.catalogue import family_of
 from crossbayes.models.coordinates import constrain, parameters_of
 from crossbayes.models.data_functions import derive
-from crossbayes.models.evaluate import Batch, batch_of, evaluate
+from crossbayes.models.evaluate import Batch, batch_of, evaluate, total
 from crossbayes.models.expressions import Apply, Expr, names_outside, walk
 from crossbayes.models.passes.lower import lower
 from crossbayes.models.program import Cell, expressions_of
 from crossbayes.models.spec import Array, Hypothesis
 from crossbayes.runners.plan import Plan
+from crossbayes.runners.search.far_tails import mass_out_of_reach
 from crossbayes.runners.simulation.rivals import invites_modes, with_more_modes
-from crossbayes.runners.survey import mass_out_of_reach
 from crossbayes.runners.unsampled import by_reference, reference_form
 
 _NUMBERS_AT_ONCE = 2**21
+_MOST_ROUNDING = 1e-6  # past this a data set goes the ordinary way, which counts rounding in its error
 
 
 def _differing(plan: Plan, simulated: Collection[str]) -> set[str]:
@@ -98,11 +101,11 @@ class Together:
         parts = [self._cell(hypothesis, index, cell) for index, cell in enumerate(self.cells[hypothesis.name])]
         values, errors = np.array(parts).transpose(1, 0, 2)
         with np.errstate(invalid="ignore"):
-            total = np.where(self.usable, np.logaddexp.reduce(values, axis=0), np.nan)
-            error = (np.exp(values - total) * errors).sum(axis=0)
-            if abs(total[0] - first.integral.value) > 2 * (error[0] + first.integral.error) + 1e-9:
+            summed = np.where(self.usable, np.logaddexp.reduce(values, axis=0), np.nan)
+            error = (np.exp(values - summed) * errors).sum(axis=0)
+            if abs(summed[0] - first.integral.value) > 2 * (error[0] + first.integral.error) + 1e-9:
                 return nothing, nothing, ""
-        return np.where(np.isfinite(total), total, np.nan) - mass.value, np.hypot(error, mass.error), first.method
+        return np.where(np.isfinite(summed), summed, np.nan) - mass.value, np.hypot(error, mass.error), first.method
 
     def _cell(self, hypothesis: Hypothesis, index: int, cell: Cell) -> tuple[Array, Array]:
         densities, everyone = Interpreter(cell).by_set, np.arange(self.count)
@@ -112,7 +115,7 @@ class Together:
             as_written = self._as_written(hypothesis, cell, cell.states[logs.argmax(axis=1)])
             return np.where(as_written, np.logaddexp.reduce(logs, axis=1), np.nan), np.zeros(self.count)
         found = self.plan.survey(hypothesis, index, reference_form())
-        if not found.modes or mass_out_of_reach(found) > 1e-9:
+        if not found.has_peak or mass_out_of_reach(found) > 1e-9:
             return np.full(self.count, np.nan), np.full(self.count, np.nan)
         mode = found.modes[0]
         peaks = climb(
@@ -135,7 +138,10 @@ class Together:
                 cell.program.log_jacobian, batch
             )
             data = {name: value[..., sets] for name, value in self.sets.items()}
-            terms, size = log_terms(hypothesis, self.plan.values, parameters_of(cell, batch, len(sets)) | data)
-            with np.errstate(invalid="ignore"):
-                agrees.append(np.isfinite(size) & (np.abs(own - sum(terms.values())) < 1e-7 + 1e-12 * size))
+            given = parameters_of(cell, batch, len(sets)) | data
+            with np.errstate(all="ignore"):
+                parts = log_parts(hypothesis, self.plan.values, given).values()
+                size = cancelled(hypothesis.model, with_deterministics(hypothesis.model, self.plan.values, given))
+                size, written = size + sum(total(np.abs(part)) for part in parts), sum(map(total, parts))
+                agrees.append(np.abs(own - written) < np.minimum(1e-7 + 1e-12 * size, _MOST_ROUNDING))
         return np.concatenate(agrees)

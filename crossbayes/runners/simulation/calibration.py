@@ -73,7 +73,9 @@ class CalibrationJob:
         check_backends(plan)
         integrable = all(within_quadrature(plan, hypothesis, True) for hypothesis in plan.listed)
         backends = tuple(name for name in study.backends if name != REFERENCE or integrable)
-        return replace(job, prior={name: p or 0.0 for name, p in plan.prior_probabilities.items()}, backends=backends)
+        # A region is drawn as a hypothesis of its own, beside the model that holds it.
+        weights = plan.prior_probabilities
+        return replace(job, prior={name: p / sum(weights.values()) for name, p in weights.items()}, backends=backends)
 
     @property
     def identity(self) -> str:
@@ -138,7 +140,7 @@ class CalibrationJob:
             for i in hypothesis.free_elements(name)[:_MOST_ELEMENTS]
         }
         if quantities and not stated:
-            terms = log_terms(hypothesis, plan.values, both)[0]
+            terms = log_terms(hypothesis, plan.values, both)
             total = sum(value for term, value in terms.items() if term.role == "likelihood")
             quantities[LIKELIHOOD] = np.broadcast_to(total, _DRAWS + 1)
         for name, values in quantities.items():

@@ -120,7 +120,11 @@ class Evidences:
         reasons = np.where(self.reasons.astype(bool), self.reasons, self.reasons[0])
         log_bf[0], error[0] = np.where(np.isnan(self.values[0]), np.nan, 0), 0
         reasons[np.isnan(log_bf) & ~reasons.astype(bool)] = "the data are impossible under both hypotheses"
-        return log_bf, np.where(np.isnan(log_bf), np.inf, np.where(np.isinf(log_bf), 0, error)), reasons
+        return (
+            log_bf,
+            np.where(np.isnan(log_bf) | reasons.astype(bool), np.inf, np.where(np.isinf(log_bf), 0, error)),
+            reasons,
+        )
 
 
 def plan_of(study: Study, data: Batch, column: int, identity: object) -> Plan:

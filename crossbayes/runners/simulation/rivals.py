@@ -5,17 +5,18 @@ from collections import Counter
 import numpy as np
 
 from crossbayes.backends.reference.interpreter import Interpreter
-from crossbayes.backends.reference.prior import draw_in_cell, elements_of
-from crossbayes.evidence.together import Peaks, rivalled
-from crossbayes.models.catalogue import family_of
-from crossbayes.models.coordinates import unconstrain
+from crossbayes.backends.reference.prior import elements_of
+from crossbayes.evidence.modes import Peaks
+from crossbayes.evidence.together import rivalled
 from crossbayes.models.expressions import Apply, Expr, Name, walk
 from crossbayes.models.program import Cell
 from crossbayes.models.spec import Array, Deterministic, Hypothesis, Parameter
+from crossbayes.runners.search.starts import Terrain, along_axes, approached
 
 _HEAVY_TAILED = ("StudentT", "Cauchy", "HalfStudentT", "HalfCauchy")  # as likelihoods, they let outliers make modes
 _FOLDING = ("**", "square", "abs", "std", "sd")
 _PILOT = 4
+_NEAR_A_CLIFF = 16.0  # in the log, below the mode
 _POOL, _HIGHEST, _FROM_PRIOR, _AROUND = 256, 8, 12, 4  # starts for each data set
 
 
@@ -41,40 +42,39 @@ def invites_modes(hypothesis: Hypothesis) -> bool:
 
 
 def with_more_modes(cell: Cell, peaks: Peaks, which: Array, invited: bool) -> Array:
-    """Each is searched from the prior's centre and from its mirror images.
+    """Each is searched as a run is: from the data's side, from the prior's, and along the axes through its mode.
 
     Each is also searched from far and wide if modes are `invited`, or if any turns up, in that way or in a pilot.
     """
     if not len(which):
         return which
-    near = _from_nearby(cell, peaks, which)
-    if invited or len(near) or len(_from_far_and_wide(cell, peaks, which[:_PILOT])):
-        return np.union1d(near, _from_far_and_wide(cell, peaks, which))
+    terrain = Terrain(cell)
+    near = _from_each_side(terrain, peaks, which)
+    if invited or len(near) or len(_from_far_and_wide(terrain, peaks, which[:_PILOT])):
+        return np.union1d(near, _from_far_and_wide(terrain, peaks, which))
     return near
 
 
-def _from_prior(cell: Cell, uniform: Array) -> Array:
-    return np.nan_to_num(unconstrain(cell, draw_in_cell(cell, uniform)[0]), posinf=0, neginf=0)
+def _from_each_side(terrain: Terrain, peaks: Peaks, which: Array) -> Array:
+    """Also those whose mass reaches to where a double fails."""
+    densities, points, frames = Interpreter(terrain.cell).by_set, peaks.points[which], peaks.frames[which]
+    twice, data_side = np.tile(which, 2), np.arange(2 * len(which)) < len(which)
+    starts = np.vstack([points, np.where(terrain.locations, terrain.centre, points)])
+    held = terrain.locations & ~data_side[:, None]
+    sides = approached(terrain.cell, twice, starts, peaks.frames[twice], held, data_side)
+    axes, images = np.arange(points.shape[1]), np.where(terrain.bounded, points, -points)
+    rows, beside, _, cliffs = along_axes(densities, terrain, which, points, np.linalg.norm(frames, axis=2), axes)
+    mirrored = densities(images, which) > peaks.heights[which] - 10
+    owners = np.concatenate([twice, which[rows], which[mirrored]])
+    rivals = rivalled(densities, peaks, owners, np.vstack([sides, beside, images[mirrored]]))
+    return np.union1d(rivals, which[cliffs > peaks.heights[which] - _NEAR_A_CLIFF])
 
 
-def _from_nearby(cell: Cell, peaks: Peaks, which: Array) -> Array:
-    densities, proper = Interpreter(cell).by_set, np.zeros(cell.dimension, dtype=bool)
-    for draw in cell.program.draws:
-        proper[cell.layout[draw.name]] = not family_of(draw.prior).improper
-    centre = _from_prior(cell, np.full((elements_of(cell), 1), 0.5))
-    owners, starts = [which], [np.where(proper, centre, peaks.points[which])]
-    for signs in np.vstack([1 - 2 * np.eye(cell.dimension), -np.ones(cell.dimension)]):
-        image = peaks.points[which] * signs
-        high = (densities(image, which) > peaks.heights[which] - 10) & (peaks.distance(image, which) > 4)
-        owners, starts = [*owners, which[high]], [*starts, image[high]]
-    return rivalled(densities, peaks, np.concatenate(owners), np.vstack(starts))
-
-
-def _from_far_and_wide(cell: Cell, peaks: Peaks, which: Array) -> Array:
+def _from_far_and_wide(terrain: Terrain, peaks: Peaks, which: Array) -> Array:
     """From the highest of many points, from others of the prior, and from well away on either side of the mode."""
-    densities, rng = Interpreter(cell).by_set, np.random.default_rng(0)
-    strata = rng.permuted(np.tile((np.arange(_POOL) + 0.5) / _POOL, (elements_of(cell), 1)), axis=1)
-    pool = _from_prior(cell, strata)
+    cell, rng = terrain.cell, np.random.default_rng(0)
+    densities = Interpreter(cell).by_set
+    pool = terrain.from_prior(rng.permuted(np.tile((np.arange(_POOL) + 0.5) / _POOL, (elements_of(cell), 1)), axis=1))
     heights = densities(np.tile(pool, (len(which), 1)), np.repeat(which, _POOL)).reshape(len(which), -1)
     chosen = np.hstack([np.argsort(-heights, axis=1)[:, :_HIGHEST], np.tile(np.arange(_FROM_PRIOR), (len(which), 1))])
     steps = rng.normal(size=(_AROUND // 2, cell.dimension))

@@ -15,6 +15,7 @@ from crossbayes.models import limits
 from crossbayes.models.check import check_model, type_model
 from crossbayes.models.parse import normal_name, parse_expression, parse_name
 from crossbayes.models.spec import CheckedModel, WrittenHypothesis, WrittenModel
+from crossbayes.runners.study.constants import check_constants
 from crossbayes.runners.study.document import Document, read_document
 from crossbayes.runners.study.model_files import UNCONSTRAINED, ModelSource, read_model
 from crossbayes.runners.study.needs import Needs, needs_of
@@ -128,9 +129,18 @@ class Reading:
         data = _data(self.needs, sources, self.overrides, warnings)
         checked = (type_model if self.overrides.stand_ins else check_model)(self.source.written, data.values)
         _check_stored_draws(checked, self.sampling, self.document.place("sampling"))
+        self._check_constants(checked)
         settings = self.backends, self.sampling, self.file.precision, self.file.interval, self.analyses
         notes = tuple(dict.fromkeys([*warnings, *checked.warnings]))
         return Study(self.document.name, self.source, data, checked, *settings, notes)
+
+    def _check_constants(self, checked: CheckedModel) -> None:
+        written = self.source.written
+        changed = (*self.source.overridden, *map(normal_name, self.overrides.constants))
+        if not self.overrides.stand_ins:  # what a simulation states may read a constant too
+            check_constants(written, checked, [(name, written.constants[name].at) for name in changed], swept=False)
+        at = None if self.overrides.analyses.get("sensitivity") else self.document.place("analyses")
+        check_constants(written, checked, [(normal_name(key), at) for key in self.analyses.sensitivity], swept=True)
 
 
 def with_constants(model: WrittenModel, constants: Mapping[str, Any]) -> WrittenModel:

@@ -18,12 +18,13 @@ UNCONSTRAINED = "unconstrained"
 
 @dataclass(frozen=True)
 class ModelSource:
-    """`hypotheses` is empty until some file gives them."""
+    """`hypotheses` is empty until some file gives them. `overridden` are the constants that an extending file sets."""
 
     written: WrittenModel
     prior_probabilities: dict[str, float] | None = None
     families: dict[str, list[str]] = field(default_factory=dict)
     about: About | None = None
+    overridden: tuple[str, ...] = ()
 
 
 def library_names() -> list[str]:
@@ -90,7 +91,8 @@ def read_model(model: ModelFile, document: Document, keys: Keys, depth: int = 0)
         weights = _weights(model.prior_probabilities, names, document.place(*keys, "prior_probabilities"))
     for family, members in (model.families or {}).items():
         _check_family(members, names, document.place(*keys, "families", family))
-    return ModelSource(written, weights, base.families | (model.families or {}), model.about or base.about)
+    overridden = tuple(name for name in constants if name in old.constants)
+    return ModelSource(written, weights, base.families | (model.families or {}), model.about or base.about, overridden)
 
 
 def _extended(name: str, document: Document, at: Place, depth: int) -> ModelSource:

@@ -8,6 +8,7 @@ from crossbayes.models.expressions import DATA_FUNCTIONS, ELEMENTWISE, Apply, Di
 from crossbayes.models.spec import Entries, WrittenModel
 
 type Flow = list[str]  # for each concatenated stretch of a vector, one name whose rows run along it
+_MOST_STRETCHES = 10_000
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,8 @@ class _Meetings:
                 if op in ELEMENTWISE or op in DATA_FUNCTIONS:
                     return self.meet(flows)
                 if op == "concat":
-                    return [name for flow in flows for name in flow]
+                    # Nested, this doubles and doubles. The checker refuses what is too long, but only later.
+                    return [name for flow in flows for name in flow][:_MOST_STRETCHES]
                 return flows[-1] if op == "index" else flows[0] if op == "@" else []
         return []
 

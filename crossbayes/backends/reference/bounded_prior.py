@@ -1,0 +1,58 @@
+"""A cell's prior mass as an expectation over standard normal numbers.
+
+Each draw is taken from its prior between its bounds, and the product of the masses between those bounds is its weight
+(Genz 1992, Numerical computation of multivariate normal probabilities).
+"""
+
+import numpy as np
+from scipy.special import ndtr
+
+from crossbayes.backends.reference.interpreter import score_step
+from crossbayes.backends.reference.log_scale import STRETCHED, StretchedDraws
+from crossbayes.backends.reference.tails import TAILS, log_mass, quantile
+from crossbayes.models.coordinates import bounds_of
+from crossbayes.models.evaluate import batch_of, evaluate, total
+from crossbayes.models.expressions import names_in
+from crossbayes.models.program import Cell, Define, Draw, expressions_of, steps_used
+from crossbayes.models.spec import Array
+
+
+class BoundedPrior:
+    """For a cell without likelihoods or multivariate priors. `dimension` counts the draws that others depend on."""
+
+    def __init__(self, cell: Cell) -> None:
+        self.cell, self.steps = cell, steps_used(list(cell.program.steps), ())
+        self.read = set(names_in(*(expr for step in self.steps for expr in expressions_of(step))))
+        self.dimension = sum(cell.size_of(draw) for draw in cell.program.draws if draw.name in self.read)
+
+    def log_weights(self, normal: Array) -> tuple[Array, Array]:
+        """For points one a row; and which of them rest on more digits than a double has."""
+        definitions = {step.name: step.expr for step in self.steps if isinstance(step, Define)}
+        draws, log_weights, used = StretchedDraws(batch_of(self.cell.inputs), definitions), np.zeros(len(normal)), 0
+        with np.errstate(all="ignore"):
+            for step in self.steps:
+                if isinstance(step, Define):
+                    draws.batch[step.name] = evaluate(step.expr, draws.batch)
+                elif isinstance(step, Draw):
+                    size = self.cell.size_of(step) if step.name in self.read else 0
+                    log_weights += self._drawn(step, draws, normal.T[used : (used := used + size)])
+                else:
+                    log_weights += score_step(step, draws.batch)
+        return np.nan_to_num(log_weights, nan=-np.inf, neginf=-np.inf), np.broadcast_to(draws.lost, len(normal))
+
+    def _drawn(self, draw: Draw, draws: StretchedDraws, normal: Array) -> Array:
+        family, size = draw.prior.family, self.cell.size_of(draw)
+        if not size:
+            draws.batch[draw.name] = normal
+            return np.zeros(1)
+        tails, args = STRETCHED.get(family) or TAILS[family], [evaluate(arg, draws.batch) for arg in draw.prior.args]
+        lower, upper = (
+            draws.bound(end, family) if family in STRETCHED else evaluate(end, draws.batch) for end in bounds_of(draw)
+        )
+        if len(normal):
+            value = quantile(tails, args, lower, upper, ndtr(normal), ndtr(-normal))
+            draws.batch[draw.name] = value if draw.size is not None else value[0]
+            if family in STRETCHED:
+                draws.add(draw.name, family, draws.batch[draw.name])
+        mass = log_mass(tails, args, lower, upper) if draw.bounds else np.zeros(1)
+        return total(np.broadcast_to(mass, (size, mass.shape[-1])))

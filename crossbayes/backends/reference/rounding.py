@@ -1,0 +1,115 @@
+"""How many digits of the written model's density can be right, point by point.
+
+The conditioning is measured: the model is scored again with every value and every intermediate result disturbed in its
+last digits, as in Monte Carlo arithmetic. What cancels inside a library's formula cannot be seen so, and is added.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from crossbayes.backends.reference.large_counts import LARGE
+from crossbayes.backends.reference.tails import log_mass
+from crossbayes.backends.reference.written import log_parts, with_deterministics
+from crossbayes.models.catalogue import arguments_of, family_of, support_of
+from crossbayes.models.evaluate import DISTURBANCE, Batch, disturbed, evaluate, total
+from crossbayes.models.expressions import ELEMENTWISE, Apply, Distribution, Expr, Number, call, rewrite
+from crossbayes.models.program import Term
+from crossbayes.models.spec import Array, Deterministic, Hypothesis, Model
+
+EPSILON = float(np.finfo(float).eps)
+_INEXACT = (*ELEMENTWISE, "@", "sum", "mean", "std", "sd")
+_REPEATS, _REPEATED_UP_TO = 4, 20_000  # elements; over more, the disturbances average out in one go
+_SHAPES = ("n", "a", "b", "df", "shape", "concentration")
+# Where the reference's own formula does not cancel: by family, these arguments and "value".
+_STABLE = {
+    **dict.fromkeys(("Binomial", "Poisson", "Multinomial", "Beta", "Gamma"), (*_SHAPES, "value")),
+    **dict.fromkeys(("BetaBinomial", "NegativeBinomial", "StudentT", "HalfStudentT"), ("a", "b", "shape", "df")),
+}
+
+
+@dataclass(frozen=True)
+class Rounding:
+    """In units of the machine's epsilon, for each point.
+
+    `added` is the size of all that is added up. `sensitivity` is what the last digit of each value does. `cancelled` is
+    the size of what cancels in the usual formulas, and `cancelled_here` in those of the reference.
+    """
+
+    added: Array
+    sensitivity: Array
+    cancelled: Array
+    cancelled_here: Array
+
+
+def rounding_of(
+    hypothesis: Hypothesis, values: Mapping[str, Array], parameters: Batch, parts: dict[Term, Array]
+) -> Rounding:
+    """`parts` are the log densities at these parameters, element by element."""
+    model, batch = hypothesis.model, with_deterministics(hypothesis.model, values, parameters)
+    repeats = _REPEATS if max(part[..., 0].size for part in parts.values()) <= _REPEATED_UP_TO else 1
+    with np.errstate(all="ignore"):
+        changes = [_change(hypothesis, values, parameters, parts, salt) for salt in range(repeats)]
+        return Rounding(
+            sum((total(np.abs(part)) for part in parts.values()), np.zeros(1)),
+            np.max(changes, axis=0) / DISTURBANCE,
+            cancelled(model, batch),
+            cancelled(model, batch, _STABLE),
+        )
+
+
+def _change(
+    hypothesis: Hypothesis, values: Mapping[str, Array], parameters: Batch, parts: dict[Term, Array], salt: int
+) -> Array:
+    model, seasoning = hypothesis.model, np.array([float(salt)])
+
+    def inexact(node: Expr) -> Expr:
+        is_inexact = node.op in _INEXACT if isinstance(node, Apply) else isinstance(node, Number) and node.value % 1 > 0
+        return call("disturbed", node, salt) if is_inexact else node
+
+    def rough(dist: Distribution) -> Distribution:
+        return dist.map(lambda expr: rewrite(expr, inexact))
+
+    definitions = {
+        name: replace(entry, expr=rewrite(entry.expr, inexact))
+        if isinstance(entry, Deterministic)
+        else replace(entry, prior=rough(entry.prior))
+        for name, entry in model.definitions.items()
+    }
+    roughened = Model(definitions, {name: rough(dist) for name, dist in model.likelihoods.items()})
+    moved = {name: disturbed(value, seasoning) for name, value in parameters.items()}
+    for name in (name for name in moved if model.parameters[name].prior.family == "Dirichlet"):
+        # An element of a simplex may be one minus the others, so its rounding is not relative to its size.
+        moved[name] = parameters[name] + np.abs(moved[name] / parameters[name].clip(min=1e-300) - (moved[name] > 0))
+    data = {name: disturbed(value, seasoning[0]) for name, value in values.items()}
+    change = np.zeros(1)
+    for term, part in log_parts(replace(hypothesis, model=roughened), data, moved).items():
+        gaps = np.nan_to_num(np.abs(part - parts[term]), nan=np.inf, posinf=np.inf)
+        # What fails at every point is an exact tie, such as a datum on its bound, and no matter of conditioning.
+        change = change + total(np.where(np.isinf(gaps).all(axis=-1, keepdims=True), 0, gaps))
+    return change
+
+
+def cancelled(model: Model, batch: Batch, stable: Mapping[str, tuple[str, ...]] | None = None) -> Array:
+    """The size of the terms that cancel inside the densities."""
+    size = np.zeros(1)
+    for name, dist in [(name, p.prior) for name, p in model.parameters.items()] + list(model.likelihoods.items()):
+        large = {key: evaluate(arg, batch) for key, arg in arguments_of(dist).items() if key in _SHAPES}
+        large |= {"value": batch[name]} if family_of(dist).support == "count" else {}
+        if dist.truncated:
+            size = size + total(np.broadcast_to(1.0, batch[name].shape) * _tail_areas_over_mass(dist, batch))
+        for key, value in large.items():
+            value = np.minimum(np.abs(value), LARGE if key in (stable or {}).get(dist.family, ()) else np.inf)
+            repeats = max(np.prod(batch[name].shape[:-1]) / np.prod(value.shape[:-1]), 1)
+            size = size + repeats * total(value * np.log(2 + value))
+    return size
+
+
+def _tail_areas_over_mass(dist: Distribution, batch: Batch) -> Array:
+    """A truncation's mass is a difference of tail areas, and loses digits if it is far smaller than they are."""
+    args = [evaluate(arg, batch) for arg in dist.args]
+    lower, upper = (evaluate(end, batch) for end in support_of(dist))
+    least, most = (evaluate(end, batch) for end in support_of(Distribution(dist.family, dist.args)))
+    area = np.minimum(log_mass(dist.family, args, least, upper), log_mass(dist.family, args, lower, most))
+    return np.nan_to_num(np.exp(area - log_mass(dist.family, args, lower, upper)), posinf=0)

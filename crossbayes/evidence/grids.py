@@ -1,0 +1,152 @@
+"""The trapezoidal rule around a density's modes.
+
+It converges exponentially on an analytic integrand (Trefethen and Weideman 2014, The exponentially convergent
+trapezoidal rule). The grid is laid along a mode's own axes and stretched by sinh, so that heavy tails take few nodes,
+and it grows from the mode only where the integrand matters. No smoothness is assumed: the error is measured, by moving
+the grid before the last.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crossbayes.evidence.estimate import Array, LogDensity, log_sum_exp, shares
+from crossbayes.evidence.lattice import flood, log_stretch, neighbours, stretched, unstretched
+from crossbayes.evidence.modes import Mode
+
+_NEGLIGIBLE = 24.0  # in the log, below the heaviest mode
+_REFINEMENT = 0.7
+_SHIFT = np.array([0.35, 0.7, 0.22, 0.58, 0.41])  # in spacings; no kink along an axis or a diagonal is blind to it
+_SHARPNESS = 8  # of the borders between the modes' shares
+_LONE = 3.0  # a node that is this far above both neighbours, in the log, sits on a ridge thinner than the grid
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Nodes of one grid: `cheap` is spent to reach the `goal`, and `most` to get below `needed`."""
+
+    goal: float
+    needed: float
+    cheap: float
+    most: float
+
+
+@dataclass(frozen=True)
+class Grid:
+    spacing: float
+    t: Array
+    log_weights: Array
+    cut_off: bool
+
+    @property
+    def log_total(self) -> float:
+        return log_sum_exp(self.log_weights) + self.t.shape[1] * np.log(self.spacing)
+
+
+@dataclass(frozen=True)
+class Refined:
+    """The last two grids. `thin` is the share of the mass on ridges that the grid may have lost further on."""
+
+    grid: Grid
+    coarser: Grid
+    error: float
+    thin: float = 0.0
+
+
+class Part:
+    """The share of the integrand that one mode's grid takes: each point goes to the grid that is finest there."""
+
+    def __init__(self, log_density: LogDensity, mode: Mode, modes: Sequence[Mode]) -> None:
+        self.log_density, self.mode, self.modes = log_density, mode, modes
+        self.dimension = len(mode.point)
+        self.floor = max(each.log_density + _log_volume(each) for each in modes) - _NEGLIGIBLE
+
+    def place(self, t: Array) -> Array:
+        return self.mode.point + stretched(t) @ self.mode.factor.T
+
+    def log_integrand(self, t: Array) -> Array:
+        points = self.place(t)
+        log_cell = log_stretch(t) + _log_volume(self.mode)
+        log_values = self.log_density(points) + log_cell
+        if len(self.modes) > 1:
+            cells = [
+                log_stretch(_nodes_of(mode, points)) + _log_volume(mode) for mode in self.modes if mode is not self.mode
+            ]
+            log_values -= np.logaddexp.reduce(_SHARPNESS * (log_cell - np.array([log_cell, *cells])), axis=0)
+        return log_values
+
+    def _grids(self, most: float) -> Iterator[Grid]:
+        spacing, centres = 1.0, _nodes_of(self.mode, np.array([mode.point for mode in self.modes]))
+        seeds = centres
+        while True:
+            grid = self._flood(spacing, seeds, most)
+            yield grid
+            spacing, seeds = spacing * _REFINEMENT, np.vstack([centres, grid.t[grid.log_weights > self.floor]])
+
+    def _flood(self, spacing: float, seeds: Array, most: float) -> Grid:
+        nodes, log_weights = [], []
+
+        def matters(t: Array) -> Array:
+            nodes.append(t)
+            log_weights.append(self.log_integrand(t))
+            return log_weights[-1] > self.floor
+
+        cut_off = flood(matters, spacing, seeds, int(most))
+        return Grid(spacing, np.vstack(nodes), np.concatenate(log_weights), cut_off)
+
+    def refined(self, budget: Budget) -> Refined:
+        """Errors are relative to this part, but are judged by what they do to the whole."""
+        grids = self._grids(2 * budget.most)
+        grid = coarser = next(grids)
+        while not grid.cut_off:
+            coarser, grid = grid, next(grids)
+            share = min(np.exp(grid.log_total - self.floor - _NEGLIGIBLE), 1.0)
+            error, ahead = abs(grid.log_total - coarser.log_total), len(grid.t) / _REFINEMENT**self.dimension
+
+            def is_last(error: float, share: float = share, ahead: float = ahead) -> bool:
+                affordable = ahead <= (min(budget.cheap, budget.most) if error * share < budget.needed else budget.most)
+                return error * share < budget.goal + 1e-14 * abs(self.floor) or not affordable
+
+            if not grid.cut_off and is_last(error) and is_last(error := max(error, self._when_moved(coarser, grid))):
+                weights = shares(grid.log_weights)
+                left_out = 5 * weights[grid.log_weights < self.floor].sum()
+                thin = 0.0 if error * share < 1e-6 else _thin_share(grid, weights)
+                return Refined(grid, coarser, error + left_out + 10 * thin + 1e-10 + 1e-14 * abs(self.floor), thin)
+        return Refined(grid, coarser, 1.0)
+
+    def _when_moved(self, coarser: Grid, grid: Grid) -> float:
+        """Two grids can agree by chance, or by sharing a node on a kink. The coarser cannot do so wherever it lies."""
+        shift, log_cell = coarser.spacing * _SHIFT[: self.dimension], self.dimension * np.log(coarser.spacing)
+        totals = (log_sum_exp(self.log_integrand(coarser.t + side * shift)) + log_cell for side in (-1, 1))
+        return max(abs(total - grid.log_total) for total in totals)
+
+    def spread_points(self, grid: Grid, count: int) -> tuple[Array, Array]:
+        """Weighted points between the nodes, for quantiles. The density there is interpolated, so this is cheap."""
+        order = np.lexsort(grid.t.T[::-1])
+        cells = order[_systematic(shares(grid.log_weights[order]), count)]
+        # An additive recurrence spreads the points of each cell evenly.
+        offsets = np.arange(count)[:, None] * np.sqrt([2, 3, 5, 7, 11])[: self.dimension] % 1 - 0.5
+        here = grid.log_weights[cells, None]
+        before, after = (neighbours(grid.t, grid.spacing, grid.log_weights, cells) - here).clip(-8, 8)
+        log_ratio = (offsets * (after - before) / 2 + offsets**2 * (after + before) / 2).sum(axis=1)
+        return self.place(grid.t[cells] + grid.spacing * offsets), shares(log_ratio)
+
+
+def _log_volume(mode: Mode) -> float:
+    return float(np.linalg.slogdet(mode.factor)[1])
+
+
+def _nodes_of(mode: Mode, points: Array) -> Array:
+    return unstretched(np.linalg.solve(mode.factor, (points - mode.point).T).T)
+
+
+def _thin_share(grid: Grid, weights: Array) -> float:
+    nodes = np.flatnonzero(weights > 1e-9)
+    beside = neighbours(grid.t, grid.spacing, grid.log_weights, nodes).max(axis=0)
+    return float(weights[nodes][(beside < grid.log_weights[nodes, None] - _LONE).any(axis=1)].sum())
+
+
+def _systematic(weights: Array, count: int) -> NDArray[np.intp]:
+    return np.searchsorted(np.cumsum(weights), (np.arange(count) + 0.5) / count).clip(max=len(weights) - 1)
