@@ -5,7 +5,6 @@ python -m benchmarks.brute_force 1000 [--first SEED] [--answers FILE]
 
 import argparse
 import json
-import math
 import sys
 import time
 from collections import Counter
@@ -47,9 +46,6 @@ def main():
             if options.answers:
                 with options.answers.open("a") as file:
                     print(json.dumps([seed, answers[seed]]), file=file)
-        if not math.isfinite(answers[seed]):
-            counts["beyond the closed form"] += 1
-            continue
         began = time.process_time()
         word, detail = outcome(source, seed, answers[seed])
         seconds.append(time.process_time() - began)

@@ -5,6 +5,7 @@ kinks, ridges and orders. Given one parameter the others are independent, so no 
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -50,10 +51,17 @@ class Rows:
     family: str
     y: np.ndarray
 
+    @cached_property
+    def summary(self):
+        return len(self.y), self.y.mean(), self.y.var()
+
     def text(self, loc, scale):
         return f"{self.family}{loc}, {scale})"
 
     def at(self, loc, scale):
+        if self.family == "Normal(":  # by the sum of squares, since these sets are the long ones
+            count, mean, variance = self.summary
+            return -count * (((mean - loc) ** 2 + variance) / (2 * scale**2) + np.log(scale * np.sqrt(2 * np.pi)))
         return REAL[self.family]((self.y[:, None] - loc) / scale).sum(axis=0) - len(self.y) * np.log(scale)
 
     @property
@@ -191,7 +199,7 @@ class Maker:
             above = sets[2].over_location(priors[2], self.unit, lower=x) if count == 3 else 0
             return (
                 priors[1](x)
-                + sets[1].at(x, self.unit)[0]
+                + sets[1].at(np.array([x]), self.unit)[0]
                 + sets[0].over_location(priors[0], self.unit, upper=x)
                 + above
             )
@@ -214,20 +222,23 @@ class Maker:
         return self.order(3)
 
     def ordered_rates(self):
-        """Gamma priors down to the vague ones of BUGS. The answer has a closed form."""
+        """Gamma priors down to the vague ones of BUGS."""
         shapes, rates = np.array([[self.power(-3, 2) for _ in range(2)], [self.power(-3, 3) for _ in range(2)]])
         counts, exposure = np.array([int(self.power(0, 3)) for _ in range(2)]), self.power(-2, 2)
         ratio = self.pick(1, 1, 2)
 
         def log_share(a, rate):
-            x = rate[0] / (rate[0] + ratio * rate[1])
-            return np.log(special.betainc(a[0], a[1], x))
+            """The log of the ratio of two standard gammas is a logistic beta."""
+
+            def density(u):
+                return a[0] * special.log_expit(u) + a[1] * special.log_expit(-u) - special.betaln(*a)
+
+            return log_integral(density, [0, np.log(a[0] / a[1])], 0.01, 1e7, upper=np.log(rate[0] / (ratio * rate[1])))
 
         def answer():
             ways = special.gammaln(shapes + counts) - special.gammaln(shapes) - special.gammaln(counts + 1)
             whole = ways + shapes * np.log(rates / (rates + exposure)) + counts * np.log(exposure / (rates + exposure))
-            with np.errstate(divide="ignore"):
-                return whole.sum() + log_share(shapes + counts, rates + exposure) - log_share(shapes, rates)
+            return whole.sum() + log_share(shapes + counts, rates + exposure) - log_share(shapes, rates)
 
         priors = {name: f"Gamma({a}, {rate})" for name, a, rate in zip("pq", shapes, rates, strict=True)}
         observed = {f"k{name}": (int(k), f"Poisson({exposure} * {name})") for name, k in zip("pq", counts, strict=True)}

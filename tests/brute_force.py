@@ -44,54 +44,57 @@ def _summit(f, low, high):
     return x[best], x[-1] - x[0]
 
 
+def _log_sum(logs):
+    top = logs.max(axis=-1)
+    return top + np.log(np.exp(logs - top[..., None]).sum(axis=-1))
+
+
 def _gauss(f, left, right):
     half = (right - left)[:, None] / 2
-    return special.logsumexp(
-        f((left[:, None] + half * (NODES + 1)).ravel()).reshape(-1, 10) + np.log(half * WEIGHTS), axis=1
-    )
+    return _log_sum(f((left[:, None] + half * (NODES + 1)).ravel()).reshape(-1, 10) + np.log(half * WEIGHTS))
 
 
+@np.errstate(all="ignore")
 def log_integral(function, places, least, most, lower=-np.inf, upper=np.inf, tolerance=1e-10):
     """Panels widen from `least` to `most` around each of the places, and around each peak that shows between them."""
+    ends = [end for end in (lower, upper) if abs(end) < np.inf]
+    places, most = np.clip([*places, *ends], lower, upper), max([most, *(1e10 * abs(end) for end in ends)])
 
     def f(x):
-        with np.errstate(all="ignore"):
-            return np.nan_to_num(function(x), nan=-1e300, neginf=-1e300)
+        return np.fmax(function(x), -1e300)
 
-    def around(centres, first):
+    def around(centre, first):
         steps = first * 4.0 ** np.arange(np.log(most / first) / np.log(4) + 1)
-        return np.add.outer(centres, [*-steps, 0, *steps]).ravel()
+        return centre + np.concatenate([-steps, [0], steps])
 
-    def inside(x):
-        return np.unique(np.clip(x, lower, upper))
-
-    x = inside(around([*places, *filter(np.isfinite, (lower, upper))], least))
-    x = x[np.append(True, np.diff(x) > 0.2 * np.abs(x[1:, None] - np.array(places)).min(axis=1)) | (x == upper)]
+    # Each place keeps the edges that are nearer to it than to another.
+    places = np.unique(places)
+    x = around(places[:, None], least)
+    borders = np.concatenate([[lower], (places[1:] + places[:-1]) / 2, [upper]])[:, None]
+    x = np.unique(x[(x >= borders[:-1]) & (x <= borders[1:])])
     y = f(x)
-    peaks = [i for i in range(1, len(x) - 1) if y[i - 1] < y[i] >= y[i + 1] and y[i] - min(y[i - 1], y[i + 1]) > 2]
-    for i in peaks:
-        top, width = _summit(f, x[i - 1], x[i + 1])
-        more = around([top], width)
-        more = np.setdiff1d(more[(more > x[i - 1]) & (more < x[i + 1])], x)
+    rises, falls = y[1:-1] - y[:-2], y[1:-1] - y[2:]
+    for i in 1 + np.flatnonzero((rises > 0) & (falls >= 0) & (rises + falls > 3)):
+        more = around(*_summit(f, x[i - 1], x[i + 1]))
+        more = more[(more > x[i - 1]) & (more < x[i + 1])]
         x, y = np.append(x, more), np.append(y, f(more) if len(more) else more)
-    x, y = np.sort(x), y[np.argsort(x)]
-    with np.errstate(all="ignore"):
-        least_mass = np.max(np.minimum(y[1:], y[:-1]) + np.log(np.diff(x)))
-        matters = np.maximum(y[1:], y[:-1]) + np.log(np.diff(x)) > least_mass + np.log(tolerance) - 5
-        left, right = x[:-1][matters], x[1:][matters]
-        whole, done = _gauss(f, left, right), []
-        for _ in range(60):
-            middle = (left + right) / 2
-            halves = _gauss(f, np.append(left, middle), np.append(middle, right)).reshape(2, -1)
-            finer = np.logaddexp(*halves)
-            total = special.logsumexp([*done, *finer])
-            again = np.abs(np.exp(finer - total) - np.exp(whole - total)) > tolerance + 1e-14 * abs(total)
-            again &= (right - left > 1e-13 * np.abs(left)) & (len(left) < 200)
-            done += list(finer[~again])
-            if not again.any():
-                break
-            left, right = np.append(left[again], middle[again]), np.append(middle[again], right[again])
-            whole = halves[:, again].ravel()
+    x, first = np.unique(x, return_index=True)
+    y, log_widths = y[first], np.log(np.diff(x))
+    least_mass = np.max(np.minimum(y[1:], y[:-1]) + log_widths)
+    matters = np.maximum(y[1:], y[:-1]) + log_widths >= least_mass + np.log(tolerance) - 1
+    left, right = x[:-1][matters], x[1:][matters]
+    whole, done = _gauss(f, left, right), np.zeros(0)
+    for _ in range(60):
+        middle = (left + right) / 2
+        halves = _gauss(f, np.append(left, middle), np.append(middle, right)).reshape(2, -1)
+        finer = np.logaddexp(*halves)
+        total = _log_sum(np.append(done, finer))
+        again = np.abs(np.exp(finer - total) - np.exp(whole - total)) > 10 * tolerance + 1e-14 * abs(total)
+        again &= (right - left > 1e-9 * np.abs(left)) & (len(left) < 200)
+        if not again.any():
+            break
+        left, right = np.append(left[again], middle[again]), np.append(middle[again], right[again])
+        whole, done = halves[:, again].ravel(), np.append(done, finer[~again])
     return total
 
 

@@ -6,6 +6,7 @@ and it grows from the mode only where the integrand matters. No smoothness is as
 the grid before the last.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -20,7 +21,7 @@ _NEGLIGIBLE = 24.0  # in the log, below the heaviest mode
 _REFINEMENT = 0.7
 _SHIFT = np.array([0.35, 0.7, 0.22, 0.58, 0.41])  # in spacings; no kink along an axis or a diagonal is blind to it
 _SHARPNESS = 8  # of the borders between the modes' shares
-_LONE = 3.0  # a node that is this far above both neighbours, in the log, sits on a ridge thinner than the grid
+_LONE = 7.0  # a node that is this far above both neighbours, in the log, sits on a ridge thinner than the grid
 
 
 @dataclass(frozen=True)
@@ -47,12 +48,12 @@ class Grid:
 
 @dataclass(frozen=True)
 class Refined:
-    """The last two grids. `thin` is the share of the mass on ridges that the grid may have lost further on."""
+    """The last two grids."""
 
     grid: Grid
     coarser: Grid
+    log_total: float
     error: float
-    thin: float = 0.0
 
 
 class Part:
@@ -102,25 +103,33 @@ class Part:
         grid = coarser = next(grids)
         while not grid.cut_off:
             coarser, grid = grid, next(grids)
-            share = min(np.exp(grid.log_total - self.floor - _NEGLIGIBLE), 1.0)
-            error, ahead = abs(grid.log_total - coarser.log_total), len(grid.t) / _REFINEMENT**self.dimension
+            share = math.exp(np.clip(grid.log_total - self.floor - _NEGLIGIBLE, -50, 0))
+            goal, needed = budget.goal / share + 1e-14 * abs(self.floor), budget.needed / share
+            ahead = len(grid.t) / _REFINEMENT**self.dimension
+            goal = math.inf if ahead > budget.most else max(goal, needed) if ahead > budget.cheap else goal
+            log_total, error = self._measured(grid, coarser, goal, needed)
+            if not grid.cut_off and error <= goal:
+                left_out = 5 * shares(grid.log_weights)[grid.log_weights < self.floor].sum()
+                return Refined(grid, coarser, log_total, error + left_out + 1e-10 + 1e-14 * abs(self.floor))
+        return Refined(grid, coarser, grid.log_total, 1.0)
 
-            def is_last(error: float, share: float = share, ahead: float = ahead) -> bool:
-                affordable = ahead <= (min(budget.cheap, budget.most) if error * share < budget.needed else budget.most)
-                return error * share < budget.goal + 1e-14 * abs(self.floor) or not affordable
+    def _measured(self, grid: Grid, coarser: Grid, goal: float, needed: float) -> tuple[float, float]:
+        """The log integral and its error. Each test is made only while the goal may still be met."""
+        log_total, error = grid.log_total, abs(grid.log_total - coarser.log_total)
+        if grid.cut_off or error > min(goal, 0.1):
+            return log_total, error
+        if (
+            error > needed and goal == math.inf
+        ):  # no finer grid can be had, so this one is moved, and the mean is better than any of three
+            totals = [log_total, *self._moved(grid)]
+            log_total, error = float(np.mean(totals)), float(np.ptp(totals)) + 0.03 * error
+        else:  # two grids can agree by chance, or by sharing a node on a kink; not wherever one of them lies
+            error = max(error, *(abs(total - log_total) for total in self._moved(coarser)))
+        return log_total, error + (10 * _thin_share(grid) if 1e-6 < error <= goal else 0)
 
-            if not grid.cut_off and is_last(error) and is_last(error := max(error, self._when_moved(coarser, grid))):
-                weights = shares(grid.log_weights)
-                left_out = 5 * weights[grid.log_weights < self.floor].sum()
-                thin = 0.0 if error * share < 1e-6 else _thin_share(grid, weights)
-                return Refined(grid, coarser, error + left_out + 10 * thin + 1e-10 + 1e-14 * abs(self.floor), thin)
-        return Refined(grid, coarser, 1.0)
-
-    def _when_moved(self, coarser: Grid, grid: Grid) -> float:
-        """Two grids can agree by chance, or by sharing a node on a kink. The coarser cannot do so wherever it lies."""
-        shift, log_cell = coarser.spacing * _SHIFT[: self.dimension], self.dimension * np.log(coarser.spacing)
-        totals = (log_sum_exp(self.log_integrand(coarser.t + side * shift)) + log_cell for side in (-1, 1))
-        return max(abs(total - grid.log_total) for total in totals)
+    def _moved(self, grid: Grid) -> list[float]:
+        shift, log_cell = grid.spacing * _SHIFT[: self.dimension], self.dimension * np.log(grid.spacing)
+        return [log_sum_exp(self.log_integrand(grid.t + side * shift)) + log_cell for side in (-1, 1)]
 
     def spread_points(self, grid: Grid, count: int) -> tuple[Array, Array]:
         """Weighted points between the nodes, for quantiles. The density there is interpolated, so this is cheap."""
@@ -142,7 +151,9 @@ def _nodes_of(mode: Mode, points: Array) -> Array:
     return unstretched(np.linalg.solve(mode.factor, (points - mode.point).T).T)
 
 
-def _thin_share(grid: Grid, weights: Array) -> float:
+def _thin_share(grid: Grid) -> float:
+    """Of the mass on ridges thinner than the grid, which it may have lost further on."""
+    weights = shares(grid.log_weights)
     nodes = np.flatnonzero(weights > 1e-9)
     beside = neighbours(grid.t, grid.spacing, grid.log_weights, nodes).max(axis=0)
     return float(weights[nodes][(beside < grid.log_weights[nodes, None] - _LONE).any(axis=1)].sum())

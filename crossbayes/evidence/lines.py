@@ -14,14 +14,16 @@ from numpy.polynomial.chebyshev import chebvander
 
 from crossbayes.evidence.estimate import Array
 
-type Rough = Callable[[Array, Array], Array]  # from each point's line and place to its log value
+# From each point's line and place to a row: its log value, and then those of any factors of it.
+type Rough = Callable[[Array, Array], Array]
 # From lines, places and relative tolerances to log values, their relative errors, and a number for each.
 type Fine = Callable[[Array, Array, Array], tuple[Array, Array, Array]]
 
 _SCAN = 2.0 ** np.array([1.5, 3, 5, 7, 10, 13, 17, 21, 26, 32, 40, 50, 62])  # in widths, on each side
 _LADDER = np.array([3, 7.5, 30, 250, 4e3, 1e5, 1e7, 1e10])  # around a peak, likewise
+_LOOSEST = 1e-3  # tolerance; at a looser one, a narrow peak beside another passes for a ripple
 _RESOLVED = 1.5  # the fall in the log from a peak to its neighbours
-_MOST_ZOOMS, _MOST_LOOKS, _MOST_SPLITS, _MOST_STRETCHES = 70, 4, 70, 400
+_MOST_ZOOMS, _MOST_LOOKS, _MOST_SPLITS, _MOST_STRETCHES = 70, 6, 70, 400
 
 _NODES = -np.cos(np.pi * np.arange(17) / 16)
 _TO_COEFFICIENTS = np.linalg.inv(chebvander(_NODES, 16))
@@ -89,29 +91,45 @@ def _log_sums(line: Array, logs: Array, count: int) -> Array:
 def scan(rough: Rough, count: int, guide: Guide) -> Scan:
     places = np.unique([*(guide.centre + guide.width * np.array([*-_SCAN, 0, *_SCAN])), *guide.marks])
     line, x = np.repeat(np.arange(count), len(places)), np.tile(places, count)
-    log, is_top = rough(line, x), np.zeros(len(x), dtype=bool)
+    logs = rough(line, x)
+    settled = np.zeros(logs.shape, dtype=bool)
     for _ in range(_MOST_LOOKS):  # the points around one peak may show another
-        rises = (line[2:] == line[:-2]) & (log[1:-1] > log[:-2]) & (log[1:-1] >= log[2:]) & ~is_top[1:-1]
-        three = np.flatnonzero(rises)[:, None] + np.arange(3)
-        if not len(three := three[~_is_resolved(x[three], log[three])]):
+        middle, column = _peaks(line, x, logs, settled)
+        if not len(middle):
             break
-        owner, (before, middle, after) = line[three[:, 1]], x[three].T[..., None]
-        top, height, widths = _closed_in(rough, owner, x[three], log[three])
-        widths = np.maximum(widths, np.spacing(np.abs(top)))
+        three, whole = middle[:, None] + np.arange(-1, 2), column == 0
+        owner, (before, near, after) = line[middle], x[three].T[..., None]
+        top, widths = _closed_in(rough, owner, column, x[three], logs[three, column[:, None]])
         steps = np.hstack([-widths[:, :1] * _LADDER, widths[:, 1:] * _LADDER])
-        needed = (top + 1.5 * steps > before) & (top + 1.5 * steps < after)
-        needed &= np.abs(top + steps - middle) > np.abs(steps) / 3
-        owners, ladder = np.broadcast_to(owner[:, None], steps.shape)[needed], (top + steps)[needed]
-        # A top that is next to the middle point takes its place.
-        kept = np.ones(len(x), dtype=bool)
-        kept[three[np.abs(top - middle)[:, 0] < 2 * widths.min(axis=1), 1]] = False
-        line, x = np.concatenate([line[kept], owner, owners]), np.concatenate([x[kept], top[:, 0], ladder])
-        log = np.concatenate([log[kept], height, rough(owners, ladder)])
-        is_top = np.concatenate([is_top[kept], np.ones(len(top), dtype=bool), np.zeros(len(ladder), dtype=bool)])
+        needed = (top + 1.5 * steps > before) & (top + 1.5 * steps < after) & whole[:, None]
+        needed &= np.abs(top + steps - near) > np.abs(steps) / 3
+        kept = np.ones(len(x), dtype=bool)  # a top that is next to the middle point takes its place
+        kept[middle[whole & (np.abs(top - near)[:, 0] < 2 * widths.min(axis=1))]] = False
+        owners = np.concatenate([owner, np.broadcast_to(owner[:, None], steps.shape)[needed]])
+        more = np.concatenate([top[:, 0], (top + steps)[needed]])
+        tops = np.arange(logs.shape[1]) == column[:, None]
+        line, x = np.concatenate([owners, line[kept]]), np.concatenate([more, x[kept]])
+        logs = np.vstack([rough(owners, more), logs[kept]])
+        settled = np.vstack([np.pad(tops, ((0, needed.sum()), (0, 0))), settled[kept]])
         order = np.lexsort((x, line))
         order = order[np.append(True, (np.diff(x[order]) != 0) | (np.diff(line[order]) != 0))]
-        line, x, log, is_top = line[order], x[order], log[order], is_top[order]
-    return Scan(count, line, x, log)
+        line, x, logs, settled = line[order], x[order], logs[order], settled[order]
+    return Scan(count, line, x, logs[:, 0])
+
+
+def _peaks(line: Array, x: Array, logs: Array, settled: Array) -> tuple[Array, Array]:
+    """The points that may stand beside a far higher one, and the column of the logs in which they do.
+
+    A factor's peak counts too: if it has heavy tails, it can hide on the slope of another factor.
+    """
+    rises = np.zeros(logs.shape, dtype=bool)
+    rises[1:-1] = (line[2:] == line[:-2])[:, None] & (logs[1:-1] > logs[:-2]) & (logs[1:-1] >= logs[2:])
+    middle, column = np.nonzero(rises & ~settled)
+    three = middle[:, None] + np.arange(-1, 2)
+    unresolved = ~_is_resolved(x[three], logs[three, column[:, None]])
+    middle, column = middle[unresolved], column[unresolved]
+    first = np.diff(middle, prepend=-1) != 0  # one at a time, since closing in on one peak may resolve the other
+    return middle[first], column[first]
 
 
 def _is_resolved(x: Array, log: Array) -> Array:
@@ -122,8 +140,8 @@ def _is_resolved(x: Array, log: Array) -> Array:
     return level | (widths.max(axis=1) < 1e-15 * np.abs(x[:, 1]))
 
 
-def _closed_in(rough: Rough, line: Array, x: Array, log: Array) -> tuple[Array, Array, Array]:
-    """From three points around each peak: its place, its height, and its width on either side."""
+def _closed_in(rough: Rough, line: Array, column: Array, x: Array, log: Array) -> tuple[Array, Array]:
+    """From three points around each peak: its place, and its width on either side."""
     active = np.arange(len(x))
     for _ in range(_MOST_ZOOMS):
         (a, b, c), (low, high, next_low) = x[active].T, log[active].T
@@ -135,8 +153,8 @@ def _closed_in(rough: Rough, line: Array, x: Array, log: Array) -> tuple[Array, 
         spare = np.column_stack([b - (b - a) / 30, (a + c) / 2, b + (c - b) / 30, b, b])
         tried = np.where((tried > a[:, None]) & (tried < c[:, None]), tried, spare)
         places = np.hstack([x[active], tried])
-        logs = np.hstack([log[active], rough(np.repeat(line[active], 5), tried.ravel()).reshape(-1, 5)])
-        rows = np.arange(len(active))[:, None]
+        rows, found = np.arange(len(active))[:, None], rough(np.repeat(line[active], 5), tried.ravel())
+        logs = np.hstack([log[active], found.reshape(len(active), 5, -1)[rows[:, 0], :, column[active]]])
         best = np.where((places > a[:, None]) & (places < c[:, None]), logs, -np.inf).argmax(axis=1)[:, None]
         # A point next to the best one, within rounding, would make a bracket that holds no peak.
         gap, least = places - places[rows, best], 1e-3 * np.fmin(width, np.minimum(b - a, c - b))[:, None]
@@ -153,11 +171,8 @@ def _closed_in(rough: Rough, line: Array, x: Array, log: Array) -> tuple[Array, 
             break
     falls, widths = log[:, 1:2] - log[:, ::2], np.abs(x[:, ::2] - x[:, 1:2])
     bent = np.sqrt(widths.sum(axis=1) / (2 * (falls / widths).sum(axis=1)))[:, None]
-    return (
-        x[:, 1:2],
-        log[:, 1],
-        np.where(np.isfinite(bent) & (bent > widths / 10), np.minimum(bent, 8 * widths), widths),
-    )
+    widths = np.where(np.isfinite(bent) & (bent > widths / 10), np.minimum(bent, 8 * widths), widths)
+    return x[:, 1:2], np.maximum(widths, np.spacing(np.abs(x[:, 1:2])))
 
 
 def integrate_lines(fine: Fine, found: Scan, tolerance: Array) -> Integrals:
@@ -178,14 +193,18 @@ def integrate_lines(fine: Fine, found: Scan, tolerance: Array) -> Integrals:
             break
         half = (right - left)[:, None] / 2
         x, lines = left[:, None] + half * (_NODES + 1), np.repeat(line, len(_NODES))
-        asked = np.clip(0.3 * tolerance[line] / np.minimum(bound, 1), 0, 0.03)
+        asked = np.clip(0.3 * tolerance[line] / np.minimum(bound, 1), 0, _LOOSEST)
         log, noise, number = (part.reshape(x.shape) for part in fine(lines, x.ravel(), np.repeat(asked, len(_NODES))))
         values = np.exp(np.minimum(log - unit[line, None], 600)) * half
         sums, carried = values @ _WEIGHTS, (values * noise) @ _WEIGHTS
         error = np.abs(values @ _TO_COEFFICIENTS[-4:].T).sum(axis=1)
         scale = (totals + np.bincount(line, sums, count))[line]
         crowded = np.bincount(line, minlength=count)[line] > _MOST_STRETCHES
-        done = (error <= 0.3 * tolerance[line] * scale + 2 * carried) | crowded | (splits == _MOST_SPLITS)
+        rises, falls = log[:, 1:-1] - log[:, :-2], log[:, 1:-1] - log[:, 2:]
+        has_peak = ((rises > 0) & (falls > 0) & (rises + falls > 2 * _RESOLVED + 1e-11 * np.abs(log[:, 1:-1]))).any(
+            axis=1
+        )
+        done = (error <= 0.3 * tolerance[line] * scale + 2 * carried) & ~has_peak | crowded | (splits == _MOST_SPLITS)
         done |= half[:, 0] < 1e-14 * np.abs(left)
         totals += np.bincount(line[done], sums[done], count)
         errors += np.bincount(line[done], (error + carried)[done], count)

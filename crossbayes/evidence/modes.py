@@ -15,7 +15,7 @@ from crossbayes.evidence.estimate import Array, LogDensity, log_sum_exp
 type Densities = Callable[[Array, Array], Array]  # of points one a row, and the integrand that each belongs to
 
 _STEP = 0.2  # of the finite differences, in standard deviations: wide enough to pass over a kink
-_STRIDES = 2.0 ** np.array([-14, -10, -7, -5, -3, -2, -1, 0, 1, 2, 4, 6])
+_STRIDES = 2.0 ** np.array([-19, -16.5, -14, -10, -7, -5, -3, -2, -1, 0, 1, 2, 4, 6])
 _ITERATIONS = 60
 _SAME_MODE = 1.0  # standard deviations
 _SAME_SLOPE = 4.0  # likewise, for a climb that did not settle
@@ -141,8 +141,7 @@ def find_modes(log_density: LogDensity, starts: Array, known: Sequence[Mode] = (
     unsettled = [mode for mode in known if not mode.settled] + _unsettled(log_density, ends, modes)
     most = len(modes) + _MOST_UNSETTLED
     for each in sorted(unsettled, key=lambda mode: -mode.log_mass):
-        is_new = not _on_a_slope_of(modes, each.point[None], np.array([each.log_density - 1]), _SAME_SLOPE)[0]
-        if is_new and len(modes) < most:
+        if len(modes) < most and not _leads_up_to(log_density, each, modes):
             modes.append(each)
     return sorted(modes, key=lambda mode: -mode.log_mass)
 
@@ -157,6 +156,15 @@ def _on_a_slope_of(modes: Sequence[Mode], points: Array, heights: Array, reach: 
     for mode in modes:
         near |= (mode.distance(points) < reach) & (heights < mode.log_density + 0.01)
     return near
+
+
+def _leads_up_to(log_density: LogDensity, end: Mode, modes: Sequence[Mode]) -> bool:
+    """Whether a straight way, with no valley in it, goes from this end to a mode that is as high."""
+    if not (higher := [mode.point for mode in modes if mode.log_density > end.log_density - 0.01]):
+        return False
+    shares = np.array([1e-6, 1e-4, 0.01, *np.linspace(0.1, 0.9, 9), 0.99])[:, None, None]
+    heights = log_density((end.point + shares * (np.array(higher) - end.point)).reshape(-1, len(end.point)))
+    return bool((heights.reshape(len(shares), -1).min(axis=0) > end.log_density - 0.5).any())
 
 
 def _unsettled(log_density: LogDensity, ends: Peaks, modes: Sequence[Mode]) -> list[Mode]:
@@ -200,7 +208,9 @@ def _newton_step(
     gain = np.maximum(tried[rows, best] - heights, 0)
     moved = points + (gain > 0)[:, None] * np.einsum("nij,nj->ni", frames, offsets[rows, best])
     damping = 0.5 if iteration < 12 else 0.3  # at a flat top the full correction would swing for ever
-    stretch = np.where(usable[:, None], np.clip(np.abs(bends) / unit, 1e-3, 1e6) ** -damping, 0.1)
+    # On a straight slope the frame need grow no further than to where the density changes by one.
+    size = np.maximum(np.abs(bends) / unit, np.minimum(np.square(along / unit), 1))
+    stretch = np.where(usable[:, None], np.clip(size, 1e-3, 1e6) ** -damping, 0.1)
     settled = usable & (gain < 1e-3 * unit[:, 0]) & ((bends > 0.5 * unit) & (bends < 2 * unit)).all(axis=1)
     if settled.any():
         stretch[settled] = bends[settled] ** -0.5

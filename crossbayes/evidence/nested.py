@@ -37,34 +37,37 @@ def usual_points(dimension: int) -> int:
 
 
 def integrate_nested(
-    log_density: LogDensity, guides: Sequence[Guide], tolerance: float, most_points: float
+    log_factors: LogDensity, guides: Sequence[Guide], tolerance: float, most_points: float
 ) -> tuple[Estimate, Array, Array] | None:
-    """The log integral, with nodes and their weights; None if it needs more points than that."""
+    """The log integral, with nodes and their weights; None if it needs more points than that.
+
+    For each point, `log_factors` gives a row: the log density, and then any factors of it whose peaks should be seen.
+    """
     try:
         with np.errstate(all="ignore"):
-            whole = _Nest(log_density, guides, most_points).fine(np.zeros((1, 0)), np.array([tolerance]))
+            whole = _Nest(log_factors, guides, most_points).fine(np.zeros((1, 0)), np.array([tolerance]))
     except _TooMuchWorkError:
         return None
     value = float(whole.values[0])
     if not len(whole.points):
         return None
-    return Estimate(value, float(whole.errors[0]) + 1e-10 + 1e-14 * abs(value)), whole.points, shares(whole.log_share)
+    # Far in the tails, where lines are integrated loosely, one may lose a narrow peak unseen.
+    error = float(whole.errors[0]) + min(10 * tolerance, 1e-5)
+    return Estimate(value, error + 1e-14 * abs(value)), whole.points, shares(whole.log_share)
 
 
 class _Nest:
-    def __init__(self, log_density: LogDensity, guides: Sequence[Guide], most_points: float) -> None:
-        self.log_density, self.guides, self.points_left = log_density, guides, most_points
+    def __init__(self, log_factors: LogDensity, guides: Sequence[Guide], most_points: float) -> None:
+        self.log_factors, self.guides, self.points_left = log_factors, guides, most_points
 
     def rough(self, held: Array) -> Array:
         """Good to about one in the log, which is enough to find a peak."""
-        if not len(held):
-            return np.zeros(0)
         if held.shape[1] == len(self.guides):
             self.points_left -= len(held)
             if self.points_left < 0:
                 raise _TooMuchWorkError
-            return self.log_density(held)
-        return np.concatenate([self._scan(some).rough_totals() for some in self._portions(held)])
+            return self.log_factors(held)
+        return np.concatenate([self._scan(some).rough_totals() for some in self._portions(held)])[:, None]
 
     def _portions(self, held: Array) -> list[Array]:
         size = max(_LINES_AT_ONCE // 64 ** (len(self.guides) - 1 - held.shape[1]), 1)
@@ -79,7 +82,7 @@ class _Nest:
     def fine(self, held: Array, tolerance: Array) -> _Slices:
         if held.shape[1] == len(self.guides):
             nothing = np.zeros(len(held))
-            return _Slices(self.rough(held), nothing, np.arange(len(held)), np.zeros((len(held), 0)), nothing)
+            return _Slices(self.rough(held)[:, 0], nothing, np.arange(len(held)), np.zeros((len(held), 0)), nothing)
         portions = self._portions(held)
         firsts = np.cumsum([0, *map(len, portions)])
         parts = [self._lines(some, tolerance[at : at + len(some)]) for some, at in zip(portions, firsts, strict=False)]

@@ -17,7 +17,8 @@ GOAL = 2e-7
 _CHEAP, _MOST_WORK, _MOST_NODES = 3e7, 4e9, 1_500_000  # work is nodes times the cost of a density
 _NODES_BEFORE_NESTING = (500, 30_000, 400_000)  # by dimension: past these, nesting is quicker
 _MOST_NESTED_POINTS = 8e7
-_MOST_GRIDS = 3  # modes, past which nesting is quicker too
+_MOST_GRIDS, _MOST_MODES = 4, 8  # the modes that get a grid, where nesting can take over and where it cannot
+_WORST = 3e-3  # error, past which the error itself is not trusted
 _POINTS_FOR_QUANTILES = 20_000
 _NOT_CONVERGED = "the quadrature did not converge"
 
@@ -40,34 +41,45 @@ class Integral:
     spread: Callable[[], Rule]
 
 
+@dataclass(frozen=True)
+class Integrand:
+    """`cost` is roughly the operations for one point, and `marks` are each coordinate's places where a peak may hide.
+
+    `log_factors` gives a row for each point: the log density, and then the factors that it is the product of.
+    """
+
+    log_density: LogDensity
+    cost: int
+    marks: Sequence[Array] = ()
+    log_factors: LogDensity | None = None
+
+
 def is_affordable(dimension: int, cost: int) -> bool:
     return dimension <= MOST_DIMENSIONS and 2 * 11**dimension * cost <= _MOST_WORK
 
 
+def can_nest(dimension: int, cost: int) -> bool:
+    return dimension <= nested.MOST_DIMENSIONS and nested.usual_points(dimension) * cost <= _MOST_WORK
+
+
 def integrate(
-    log_density: LogDensity,
-    modes: Sequence[Mode],
-    cost: int,
-    precision: float,
-    goal: float = GOAL,
-    marks: Sequence[Array] = (),
-    patient: bool = True,
+    integrand: Integrand, modes: Sequence[Mode], precision: float, goal: float = GOAL, patient: bool = True
 ) -> Integral:
-    """`marks` are, for each coordinate, places where a narrow peak may hide. If not `patient`, only grids are tried."""
-    dimension, worst = len(modes[0].point), max(precision, 1e-3)
-    can_nest = dimension <= nested.MOST_DIMENSIONS and nested.usual_points(dimension) * cost <= _MOST_WORK
-    most = _NODES_BEFORE_NESTING[dimension - 1] if can_nest else min(_MOST_WORK / cost, _MOST_NODES)
-    budget, can_nest = Budget(goal, precision / 10, _CHEAP / cost, most), can_nest and patient
+    """`precision` is the error that must be reached, and `goal` the one worth a little work.
 
-    def by_nesting() -> Integral | None:
-        tolerance = max(goal / 10, precision / 10 if dimension == 3 else 0, 1e-12 * cost)
-        return _nested(log_density, _guides(modes, marks), tolerance, min(4 * _MOST_WORK / cost, _MOST_NESTED_POINTS))
-
-    if can_nest and len(modes) > _MOST_GRIDS:
-        return _judged(by_nesting() or _on_grids(log_density, modes, budget)[0], worst)
-    gridded, thin = _on_grids(log_density, modes, budget)
-    enough = max(goal, precision / 10 if dimension == 3 or cost > 1000 else 5 * goal)
-    if not can_nest or (gridded.estimate.error <= enough and thin <= goal) or not (other := by_nesting()):
+    Unless `patient`, only the grids are tried, and only as far as they are quick.
+    """
+    dimension, cost, worst = len(modes[0].point), integrand.cost, max(precision, _WORST)
+    nests = can_nest(dimension, cost)
+    most = _NODES_BEFORE_NESTING[dimension - 1] if nests else min(_MOST_WORK / cost, _MOST_NODES)
+    weights = shares([mode.log_mass for mode in modes])
+    count = _MOST_MODES if not nests else _MOST_GRIDS if weights[_MOST_GRIDS:].sum() < goal else 1
+    gridded = _on_grids(integrand.log_density, modes[:count], Budget(goal, precision / 10, _CHEAP / cost, most), nests)
+    gridded = replace(gridded, estimate=gridded.estimate + Estimate(0.0, 10 * float(weights[count:].sum())))
+    enough = max(5 * goal, precision / 3 if dimension == 3 or cost > 1000 else 0)
+    if not (nests and patient) or gridded.estimate.error <= enough:
+        return _judged(gridded, worst)
+    if not (other := _nested(integrand, modes, max(goal / 10, precision / 10 if dimension == 3 else 0))):
         return _judged(gridded, worst)
     gap = other.estimate - gridded.estimate
     if gridded.estimate.error < worst and gap.value < -5 * gap.error:  # a grid can lose mass, but not invent it
@@ -77,18 +89,20 @@ def integrate(
 
 
 def _judged(integral: Integral, worst: float) -> Integral:
-    return replace(
-        integral, estimate=integral.estimate.flagged(None if integral.estimate.error < worst else _NOT_CONVERGED)
-    )
+    reason = None if integral.estimate.error < worst else _NOT_CONVERGED
+    return replace(integral, estimate=integral.estimate.flagged(reason))
 
 
-def _on_grids(log_density: LogDensity, modes: Sequence[Mode], budget: Budget) -> tuple[Integral, float]:
-    """With the share of the mass that lies on ridges thinner than the grids."""
+def _on_grids(log_density: LogDensity, modes: Sequence[Mode], budget: Budget, hasty: bool) -> Integral:
+    """If `hasty`, one part that fails is enough to give up."""
     parts = [Part(log_density, mode, modes) for mode in modes]
     with np.errstate(all="ignore"):
-        results = [part.refined(budget) for part in parts]
+        results = [parts[0].refined(budget)]
+        if hasty and results[0].error > 0.01:
+            parts, results = parts[:1], [replace(results[0], error=1.0)]
+        results += [part.refined(budget) for part in parts[1:]]
     found = [(part, each) for part, each in zip(parts, results, strict=True) if each.grid.log_total > -math.inf]
-    estimate = log_sum([Estimate(each.grid.log_total, each.error) for _, each in found])
+    estimate = log_sum([Estimate(each.log_total, each.error) for _, each in found])
     if any(each.grid.cut_off for each in results):
         estimate = Estimate(estimate.value, 1.0, f"{_NOT_CONVERGED}: the density may not fall off, or may be improper")
     masses = shares([each.grid.log_total for _, each in found])
@@ -106,7 +120,7 @@ def _on_grids(log_density: LogDensity, modes: Sequence[Mode], budget: Budget) ->
         return joined([part.spread_points(each.grid, n) for (part, each), n in zip(found, counts, strict=True)], masses)
 
     rule, coarser = nodes([each.grid for _, each in found]), nodes([each.coarser for _, each in found])
-    return Integral(estimate, rule, coarser, spread), float(masses @ [each.thin for _, each in found])
+    return Integral(estimate, rule, coarser, spread)
 
 
 def _guides(modes: Sequence[Mode], marks: Sequence[Array]) -> list[Guide]:
@@ -118,8 +132,10 @@ def _guides(modes: Sequence[Mode], marks: Sequence[Array]) -> list[Guide]:
     ]
 
 
-def _nested(log_density: LogDensity, guides: list[Guide], tolerance: float, most_points: float) -> Integral | None:
-    if not (found := nested.integrate_nested(log_density, guides, tolerance, most_points)):
+def _nested(integrand: Integrand, modes: Sequence[Mode], tolerance: float) -> Integral | None:
+    log_factors = integrand.log_factors or (lambda points: integrand.log_density(points)[:, None])
+    most_points = min(4 * _MOST_WORK / integrand.cost, _MOST_NESTED_POINTS)
+    if not (found := nested.integrate_nested(log_factors, _guides(modes, integrand.marks), tolerance, most_points)):
         return None
     estimate, rule = found[0], Rule(*found[1:])
 

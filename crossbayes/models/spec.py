@@ -1,7 +1,7 @@
 """A model as it was written, before and after checking."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod
 from typing import Any
@@ -143,6 +143,15 @@ class Hypothesis:
     @property
     def stated_pins(self) -> dict[str, dict[int, float]]:
         return {name: pinned for name, pinned in self.pins.items() if name not in self.idle}
+
+    @property
+    def as_stated(self) -> "Hypothesis":
+        """With the idle parameters free again, under a name of its own. It has the same evidence."""
+        return (
+            replace(self, name=f"{self.name}\0as stated", pins=self.stated_pins, idle=frozenset())
+            if self.idle
+            else self
+        )
 
     def free_elements(self, name: str) -> list[int]:
         pinned = self.pins.get(name, {})

@@ -14,7 +14,7 @@ from crossbayes.errors import StudyError
 from crossbayes.evidence.diagnostics import weight_ess
 from crossbayes.evidence.estimate import Estimate, log_sum, log_sum_exp, shares
 from crossbayes.evidence.modes import find_modes, noticeable
-from crossbayes.evidence.quadrature import integrate
+from crossbayes.evidence.quadrature import Integrand, integrate
 from crossbayes.evidence.sobol import SobolReplicates
 from crossbayes.models.evaluate import batch_of, evaluate
 from crossbayes.models.expressions import COMPARISONS, Apply, walk
@@ -123,14 +123,14 @@ def _of_weights(prior: BoundedPrior) -> Estimate | None:
     starts = np.vstack([np.zeros(dimension), *(marks[:, None, None] * np.eye(dimension))])
     if not (modes := noticeable(find_modes(log_density, starts), 1e-11)):
         return None
-    cost = _QUANTILE_COST * dimension
-    return integrate(log_density, modes, cost, 10 * _GOAL, marks=[marks] * dimension, patient=dimension < 3).estimate
+    integrand = Integrand(log_density, _QUANTILE_COST * dimension, [marks] * dimension)
+    return integrate(integrand, modes, 10 * _GOAL, patient=dimension < 3).estimate
 
 
 def _of_density(cell: Cell, rng: np.random.Generator) -> Estimate | None:
     if cell.states is not None or cell.dimension > _MOST_INTEGRATED + 1 or not (found := survey(cell, rng)).modes:
         return None
-    estimate = integrate(Interpreter(cell).evaluate, found.modes, cell.cost, 10 * _GOAL).estimate
+    estimate = integrate(Integrand(Interpreter(cell).evaluate, cell.cost), found.modes, 10 * _GOAL).estimate
     lost = mass_out_of_reach(found)
     return estimate + Estimate(0.0, lost, _BEYOND_A_DOUBLE if lost > _MOST_IN_DOUBT else None)
 

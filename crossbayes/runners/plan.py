@@ -90,11 +90,14 @@ class Plan:
 
     def cells(self, hypothesis: Hypothesis, form: Form | None = None) -> list[Cell]:
         form = form or self.form
-        every = self._once(
-            form,
-            lambda: lower(self.hypotheses, self.values, noncentred=form.noncentred, collapse_from=form.collapse_from),
-        )
-        return every[hypothesis.name]
+
+        def lowered() -> dict[str, list[Cell]]:
+            twins = [each.as_stated for each in self.hypotheses if each.idle]  # for Savage-Dickey
+            return lower(
+                [*self.hypotheses, *twins], self.values, noncentred=form.noncentred, collapse_from=form.collapse_from
+            )
+
+        return self._once(form, lowered)[hypothesis.name]
 
     def other_form(self, hypothesis: Hypothesis, index: int, form: Form) -> Form | None:
         """The non-centred form of a cell, if that is another program."""

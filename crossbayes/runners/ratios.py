@@ -33,10 +33,12 @@ def ratios_from(plan: Plan, fit: Fit, sampler: Sampler, kernel_density: bool) ->
     """Those that have this fit's hypothesis as the alternative."""
     reference, alternative = plan.listed[0], fit.hypothesis
     for null in plan.listed[1:] if alternative is reference else [reference] if alternative in plan.listed else []:
-        if (ratio := _conditional_ordinate(plan, fit, null, sampler)) is None:
+        # The alternative's draws have the parameters that the null leaves idle, so its density must have them too.
+        stated = null if null.idle <= alternative.idle else null.as_stated
+        if (ratio := _conditional_ordinate(plan, fit, stated, sampler)) is None:
             continue
         found = {"savage_dickey": ratio - plan.log_mass[alternative.name] + plan.log_mass[null.name]}
-        if kernel_density and (smoothed := _kernel_density(plan, fit, null)):
+        if kernel_density and (smoothed := _kernel_density(plan, fit, stated)):
             found["savage_dickey_kde"] = smoothed
         for method, log_bf in found.items():
             if null is reference:

@@ -1,6 +1,7 @@
 """Evidence without a sampler: a sum over finite states, or the reference's quadrature."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import cast
 
@@ -10,8 +11,7 @@ from crossbayes.backends.protocol import Model
 from crossbayes.backends.reference.interpreter import Interpreter
 from crossbayes.backends.registry import REFERENCE
 from crossbayes.evidence.estimate import Estimate, log_sum_exp, shares
-from crossbayes.evidence.nested import MOST_DIMENSIONS as MOST_NESTED
-from crossbayes.evidence.quadrature import GOAL, MOST_DIMENSIONS, Rule, integrate, is_affordable
+from crossbayes.evidence.quadrature import GOAL, MOST_DIMENSIONS, Integrand, Rule, can_nest, integrate, is_affordable
 from crossbayes.models.coordinates import parameters_of
 from crossbayes.models.program import Cell
 from crossbayes.models.spec import Array, Hypothesis
@@ -84,18 +84,25 @@ def _best(plan: Plan, hypothesis: Hypothesis, index: int) -> CellFit | None:
     """A hierarchy that defeats the grids as written seldom does so non-centred, which is quicker than nesting."""
     form = reference_form()
     other = plan.other_form(hypothesis, index, form)
-    attempts = [(form, False), (other, False), (other, True), (form, True)] if other else [(form, True)]
+    surveys = {form: plan.survey(hypothesis, index, form)}
+    if not len(surveys[form].scattered):
+        return ruled_out(interpreter(surveys[form].cell), surveys[form], form)
+
+    def attempts() -> Iterator[tuple[Form, bool]]:
+        proper, cell = not plan.impropriety(hypothesis, index), surveys[form].cell
+        if other:
+            yield from [(form, False)] if surveys[form].has_peak else []
+            surveys[other] = plan.survey(hypothesis, index, other)
+            yield from [(other, False)] if surveys[other].has_peak else []
+        if not other or (proper and can_nest(cell.dimension, cell.cost)):
+            # Many modes are the sign of a ridge, which nesting follows only at a price.
+            ranked = sorted(surveys, key=lambda each: (not surveys[each].has_peak, len(surveys[each].modes)))
+            yield from ((each, proper) for each in ranked if surveys[each].modes)
+
     fits = []
-    for each, patient in attempts:
-        found = plan.survey(hypothesis, index, each)
-        if not len(found.scattered):
-            return ruled_out(interpreter(found.cell), found, each)
-        patient = patient and not plan.impropriety(hypothesis, index)
-        if found.has_peak or (found.modes and (patient or not other)):
-            fits.append(_integrated(plan, hypothesis, index, each, patient))
-            if fits[-1].estimate.reliable and fits[-1].estimate.error < plan.study.precision:
-                break
-        if len(fits) > 1 and found.cell.dimension > MOST_NESTED:
+    for each, patient in attempts():
+        fits.append(_integrated(plan, hypothesis, index, each, patient))
+        if fits[-1].estimate.reliable:
             break
     return min(fits, key=lambda fit: (not fit.estimate.reliable, fit.estimate.error), default=None)
 
@@ -105,7 +112,8 @@ def _integrated(plan: Plan, hypothesis: Hypothesis, index: int, form: Form, pati
     cell, model = found.cell, interpreter(found.cell)
     goal = precision / 10 if plan.evidence_only else GOAL
     marks = [found.terrain.marks(axis, np.zeros(1, dtype=int))[0] for axis in range(cell.dimension)]
-    integral = integrate(model.evaluate, found.modes, cell.cost, precision, goal, marks, patient)
+    integrand = Integrand(model.evaluate, cell.cost, marks, Interpreter(cell).with_factors)
+    integral = integrate(integrand, found.modes, precision, goal, patient)
     fit = CellFit(cell, form, model, "quadrature", plan.qualified(integral.estimate, hypothesis, index, form))
     if plan.evidence_only:
         return fit

@@ -14,7 +14,7 @@ from crossbayes.evidence.marginals import fit_sinh_arcsinh
 from crossbayes.evidence.modes import find_modes
 from crossbayes.evidence.probabilities import inclusion_bayes_factor, jeffreys_category, log_shares
 from crossbayes.evidence.proposal import candidate_proposals
-from crossbayes.evidence.quadrature import integrate
+from crossbayes.evidence.quadrature import Integrand, integrate
 from crossbayes.evidence.savage_dickey import savage_dickey
 
 
@@ -83,8 +83,8 @@ def test_the_sinh_arcsinh_map_makes_skewed_draws_normal():
     )
 
 
-def integral_of(log_density, starts, smooth=True):
-    return integrate(log_density, find_modes(log_density, np.array(starts, dtype=float)), 20, 1e-3, smooth).estimate
+def integral_of(log_density, starts):
+    return integrate(Integrand(log_density, 20), find_modes(log_density, np.array(starts, dtype=float)), 1e-3).estimate
 
 
 @settings(max_examples=20)
@@ -102,28 +102,26 @@ def test_quadrature_in_any_units_and_at_any_correlation(dimension, log_scale, co
 
 
 @pytest.mark.parametrize(
-    ("log_density", "starts", "smooth", "want"),
+    ("log_density", "starts", "want"),
     [
-        pytest.param(funnel, [[0, 1, 1]], True, 7, id="a funnel"),
-        pytest.param(lambda x: stats.cauchy.logpdf(x).sum(axis=1), [[1, 2]], True, 0, id="heavy tails"),
+        pytest.param(funnel, [[0, 1, 1]], 7, id="a funnel"),
+        pytest.param(lambda x: stats.cauchy.logpdf(x).sum(axis=1), [[1, 2]], 0, id="heavy tails"),
         pytest.param(
             lambda x: -np.abs(x[:, 0]) + stats.norm.logpdf(x[:, 0], 1.7),
             [[0]],
-            False,
             0.5 + special.logsumexp([-1.7 + special.log_ndtr(0.7), 1.7 + special.log_ndtr(-2.7)]),
             id="a kink",
         ),
         pytest.param(
             lambda x: np.logaddexp(stats.norm.logpdf(x[:, 0], -50, 0.01), stats.norm.logpdf(x[:, 0], 9, 2)),
             [[-50], [3]],
-            True,
             np.log(2),
             id="two modes",
         ),
     ],
 )
-def test_quadrature_on_awkward_shapes(log_density, starts, smooth, want):
-    estimate = integral_of(log_density, starts, smooth)
+def test_quadrature_on_awkward_shapes(log_density, starts, want):
+    estimate = integral_of(log_density, starts)
     assert abs(estimate.value - want) <= estimate.error < 1e-4
 
 

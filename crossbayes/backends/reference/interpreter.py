@@ -35,18 +35,26 @@ class Interpreter:
         size = batch_size(cell, 8192)
         self.size = size if size >= 16 else 1  # NumPy is slow along a short last axis, unless it has one element
 
-    def _scored(self, points: Array, jacobian: bool, inputs: Batch | None = None, prior: Array | None = None) -> Array:
+    def _scored(self, points: Array, jacobian: bool, inputs: Batch | None = None) -> tuple[Array, Array]:
+        """The log prior and the log likelihood."""
         batch, log_jacobian = constrain(self.cell, points, everything=True, inputs=inputs)
+        parts = {"prior": log_jacobian if jacobian else np.zeros(len(points)), "likelihood": np.zeros(len(points))}
         with np.errstate(invalid="ignore", over="ignore"):
-            if prior is None:
-                return sum((score_step(step, batch) for step in self.scored), log_jacobian * jacobian)
-            parts = {"prior": log_jacobian * jacobian, "likelihood": np.zeros(len(points))}
             for step in self.scored:
-                parts[step.term.role] = parts[step.term.role] + score_step(step, batch)
-            return parts["likelihood"] + np.where(prior | ~np.isfinite(parts["prior"]), parts["prior"], 0)
+                parts[step.term.role] += score_step(step, batch)
+        return parts["prior"], parts["likelihood"]
+
+    def with_factors(self, points: Array) -> Array:
+        """For each point, the log density, the log prior and the log likelihood."""
+        prior, likelihood = np.hstack([self._scored(some, True) for some in batches(points, self.size)])
+        with np.errstate(invalid="ignore", over="ignore"):
+            return rejecting(np.column_stack([prior + likelihood, prior, likelihood]))
 
     def _total(self, points: Array, jacobian: bool) -> Array:
-        return rejecting(np.concatenate([self._scored(some, jacobian) for some in batches(points, self.size)]))
+        with np.errstate(invalid="ignore", over="ignore"):
+            return rejecting(
+                np.concatenate([np.add(*self._scored(some, jacobian)) for some in batches(points, self.size)])
+            )
 
     def by_set(self, points: Array, sets: Array, jacobian: bool = True, prior: Array | None = None) -> Array:
         """The log density of each point under the data set that `sets` gives for it.
@@ -56,7 +64,11 @@ class Interpreter:
         size, parts = self.size * 2 if self.size > 1 else 1, []
         for some in (slice(start, start + size) for start in range(0, len(points), size)):
             inputs = {name: x.take(sets[some], axis=-1) for name, x in self.cell.sets.items()}
-            parts.append(self._scored(points[some], jacobian, inputs, None if prior is None else prior[some]))
+            log_prior, likelihood = self._scored(points[some], jacobian, inputs)
+            if prior is not None:
+                log_prior = np.where(prior[some] | ~np.isfinite(log_prior), log_prior, 0)
+            with np.errstate(invalid="ignore", over="ignore"):
+                parts.append(log_prior + likelihood)
         return rejecting(np.concatenate(parts))
 
     def evaluate(self, points: Array) -> Array:
