@@ -21,7 +21,8 @@ _NEGLIGIBLE = 24.0  # in the log, below the heaviest mode
 _REFINEMENT = 0.7
 _SHIFT = np.array([0.35, 0.7, 0.22, 0.58, 0.41])  # in spacings; no kink along an axis or a diagonal is blind to it
 _SHARPNESS = 8  # of the borders between the modes' shares
-_LONE = 7.0  # a node that is this far above both neighbours, in the log, sits on a ridge thinner than the grid
+_FLATTENED = 0.6  # the power of the weights by which points for quantiles are placed, so that tails get more
+_THIN = 25.0  # a second difference of the log at which a ridge is a fifth as wide as the grid's spacing
 
 
 @dataclass(frozen=True)
@@ -125,7 +126,22 @@ class Part:
             log_total, error = float(np.mean(totals)), float(np.ptp(totals)) + 0.03 * error
         else:  # two grids can agree by chance, or by sharing a node on a kink; not wherever one of them lies
             error = max(error, *(abs(total - log_total) for total in self._moved(coarser)))
-        return log_total, error + (10 * _thin_share(grid) if 1e-6 < error <= goal else 0)
+        return log_total, error + (5 * self._thin_share(grid) if 1e-6 < error <= goal else 0)
+
+    def _thin_share(self, grid: Grid) -> float:
+        """Of the mass on ridges thinner than the grid, which it may have lost further on.
+
+        Such a ridge can run between the nodes, so the density is asked where a parabola puts its crest.
+        """
+        nodes = np.flatnonzero(grid.log_weights > self.floor)
+        before, after = grid.log_weights[nodes, None] - neighbours(grid.t, grid.spacing, grid.log_weights, nodes)
+        row, axis = np.nonzero((before > 0) & (after >= 0) & (before + after > _THIN) & (before + after < np.inf))
+        if not len(row):
+            return 0.0
+        bend, crest = (before + after)[row, axis], grid.t[nodes[row]]
+        crest[np.arange(len(row)), axis] += grid.spacing * (before - after)[row, axis] / (2 * bend)
+        heights = np.maximum(self.log_integrand(crest), grid.log_weights[nodes[row]])
+        return math.exp(min(log_sum_exp(heights + np.log(2 * np.pi / bend) / 2) - log_sum_exp(grid.log_weights), 0))
 
     def _moved(self, grid: Grid) -> list[float]:
         shift, log_cell = grid.spacing * _SHIFT[: self.dimension], self.dimension * np.log(grid.spacing)
@@ -134,13 +150,13 @@ class Part:
     def spread_points(self, grid: Grid, count: int) -> tuple[Array, Array]:
         """Weighted points between the nodes, for quantiles. The density there is interpolated, so this is cheap."""
         order = np.lexsort(grid.t.T[::-1])
-        cells = order[_systematic(shares(grid.log_weights[order]), count)]
+        cells = order[_systematic(shares(_FLATTENED * grid.log_weights[order]), count)]
         # An additive recurrence spreads the points of each cell evenly.
         offsets = np.arange(count)[:, None] * np.sqrt([2, 3, 5, 7, 11])[: self.dimension] % 1 - 0.5
         here = grid.log_weights[cells, None]
         before, after = (neighbours(grid.t, grid.spacing, grid.log_weights, cells) - here).clip(-8, 8)
         log_ratio = (offsets * (after - before) / 2 + offsets**2 * (after + before) / 2).sum(axis=1)
-        return self.place(grid.t[cells] + grid.spacing * offsets), shares(log_ratio)
+        return self.place(grid.t[cells] + grid.spacing * offsets), shares(log_ratio + (1 - _FLATTENED) * here[:, 0])
 
 
 def _log_volume(mode: Mode) -> float:
@@ -149,14 +165,6 @@ def _log_volume(mode: Mode) -> float:
 
 def _nodes_of(mode: Mode, points: Array) -> Array:
     return unstretched(np.linalg.solve(mode.factor, (points - mode.point).T).T)
-
-
-def _thin_share(grid: Grid) -> float:
-    """Of the mass on ridges thinner than the grid, which it may have lost further on."""
-    weights = shares(grid.log_weights)
-    nodes = np.flatnonzero(weights > 1e-9)
-    beside = neighbours(grid.t, grid.spacing, grid.log_weights, nodes).max(axis=0)
-    return float(weights[nodes][(beside < grid.log_weights[nodes, None] - _LONE).any(axis=1)].sum())
 
 
 def _systematic(weights: Array, count: int) -> NDArray[np.intp]:

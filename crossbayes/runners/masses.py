@@ -31,7 +31,10 @@ _GOAL = 1e-4
 _MOST_INTEGRATED = 3  # dimensions
 _QUANTILE_COST = 100
 _WIDE, _WIDE_SHARE = 6.0, 0.02  # the sd of the normal numbers that look for arms, and their part in the mixture
+_THROWN_ONE_IN = 4
 _DISAGREE = 7.0  # standard errors
+_UNDERFLOW = -600.0
+_NUMBERS, _COSTLY_NUMBERS = 2**19, 2**16  # in each replicate of an average
 _MOST_IN_DOUBT = 0.01
 _BEYOND_A_DOUBLE = "the region's prior mass rests on values that a double cannot tell apart; use less extreme priors"
 
@@ -94,13 +97,16 @@ def _of_cell(cell: Cell, rng: np.random.Generator) -> Estimate:
     if not prior.dimension:
         return Estimate(float(prior.log_weights(np.zeros((1, 0)))[0][0]))
     integrated = _of_weights(prior) if prior.dimension <= _MOST_INTEGRATED else None
-    return _witnessed(integrated, lambda uniform: _with_wide_tails(prior, uniform), prior.dimension, rng)
+    numbers = _COSTLY_NUMBERS if prior.is_costly else _NUMBERS
+    return _witnessed(integrated, lambda uniform: _with_wide_tails(prior, uniform), prior.dimension, rng, numbers)
 
 
-def _witnessed(integrated: Estimate | None, weights: Weights, dimension: int, rng: np.random.Generator) -> Estimate:
+def _witnessed(
+    integrated: Estimate | None, weights: Weights, dimension: int, rng: np.random.Generator, numbers: int = _NUMBERS
+) -> Estimate:
     """The better of quadrature and an average, if they agree. A precise integral needs only a rough average."""
     precise = integrated is not None and integrated.reliable and integrated.error < _GOAL
-    averaged = _average(weights, dimension, rng, rough=precise)
+    averaged = _average(weights, dimension, rng, 0 if precise else numbers)
     if integrated is None or not integrated.reliable:
         return averaged
     gap = averaged - integrated
@@ -123,6 +129,8 @@ def _of_weights(prior: BoundedPrior) -> Estimate | None:
     starts = np.vstack([np.zeros(dimension), *(marks[:, None, None] * np.eye(dimension))])
     if not (modes := noticeable(find_modes(log_density, starts), 1e-11)):
         return None
+    if not modes[0].settled and modes[0].log_density < _UNDERFLOW:  # the climb ended where a tail area fails
+        return None
     integrand = Integrand(log_density, _QUANTILE_COST * dimension, [marks] * dimension)
     return integrate(integrand, modes, 10 * _GOAL, patient=dimension < 3).estimate
 
@@ -136,26 +144,27 @@ def _of_density(cell: Cell, rng: np.random.Generator) -> Estimate | None:
 
 
 def _with_wide_tails(prior: BoundedPrior, uniform: Array) -> tuple[Array, Array]:
-    """Each point is used twice: as it is, and with one coordinate thrown far out.
+    """Each point is used as it is, and some also with one coordinate thrown far out.
 
-    The two are weighted as parts of one mixture (Owen and Zhou 2000, Safe and effective importance sampling).
+    The two kinds are weighted as parts of one mixture (Owen and Zhou 2000, Safe and effective importance sampling).
     """
     plain, (count, dimension) = ndtri(uniform), uniform.shape
-    thrown = np.arange(count)[:, None] * dimension // count == np.arange(dimension)
-    normal = np.vstack([plain, np.where(thrown, _WIDE * plain, plain)])
-    log_ratios = np.square(normal) * (1 - _WIDE**-2) / 2 - math.log(_WIDE)
-    mixture = np.logaddexp(
-        math.log1p(-_WIDE_SHARE), np.logaddexp.reduce(log_ratios, axis=1) + math.log(_WIDE_SHARE / dimension)
-    )
+    few = count // _THROWN_ONE_IN
+    thrown = np.arange(few)[:, None] * dimension // few == np.arange(dimension)
+    normal = np.vstack([plain, np.where(thrown, _WIDE * plain[:few], plain[:few])])
+    log_ratios = np.square(normal) * (1 - _WIDE**-2) / 2 - math.log(_WIDE) + np.log(thrown.mean(axis=0))
+    mixture = np.logaddexp(math.log1p(-_WIDE_SHARE), np.logaddexp.reduce(log_ratios, axis=1) + math.log(_WIDE_SHARE))
     log_weights, lost = prior.log_weights(normal)
-    own, wide = np.split(log_weights - mixture, 2)
-    return np.logaddexp(own + math.log1p(-_WIDE_SHARE), wide + math.log(_WIDE_SHARE)), lost[:count]
+    own, wide = np.split(log_weights - mixture, [count])
+    own += math.log1p(-_WIDE_SHARE)
+    own[:few] = np.logaddexp(own[:few], wide + math.log(_WIDE_SHARE * _THROWN_ONE_IN))
+    return own, lost[:count]
 
 
-def _average(weights_of: Weights, dimension: int, rng: np.random.Generator, rough: bool = False) -> Estimate:
-    """On Sobol points, until the goal is reached; if `rough`, on a few Latin hypercubes, which need no import."""
-    most = 2**9 if rough else 2 ** int(math.log2(np.clip(2**19 // dimension, 2**9, 2**16)))
-    sobol = None if rough else SobolReplicates(dimension, _REPLICATES, rng)
+def _average(weights_of: Weights, dimension: int, rng: np.random.Generator, numbers: int = _NUMBERS) -> Estimate:
+    """On Sobol points, until the goal is reached; with no `numbers`, on small Latin hypercubes, which need no import."""
+    most = 2 ** int(math.log2(np.clip(numbers // dimension, 2**9, 2**16)))
+    sobol = SobolReplicates(dimension, _REPLICATES, rng) if numbers else None
     log_weights, in_doubt = np.zeros((_REPLICATES, 0)), 0
     while True:
         count = log_weights.shape[1] or min(2**12, most)

@@ -31,15 +31,9 @@ def tail_index(paths: Paths, values: Array) -> Array:
     """For each row of values along the paths, the order from which its moments are infinite."""
     with np.errstate(all="ignore"):
         sizes = np.log(np.abs(values)).reshape(len(values), *paths.log_masses.shape)
-        known = np.isfinite(sizes + paths.log_masses)
-        # The last two rungs that are known: a quantity may overflow before the density does.
-        rungs = np.sort(np.where(known, np.arange(known.shape[-1]), -1), axis=-1)[..., -2:]
-        growth, change = (
-            np.diff(np.take_along_axis(np.broadcast_to(x, sizes.shape), rungs, axis=-1))[..., 0]
-            for x in (sizes, paths.log_masses)
-        )
-        # Mass that still rises has not reached its tail.
-        index = np.where((rungs[..., 0] >= 0) & (growth > 1) & (change < 0), -change / growth, np.inf)
+        # A quantity may overflow before the density does; and mass that still rises has not reached its tail.
+        change, growth = paths.last_change(np.isfinite(sizes + paths.log_masses), sizes)
+        index = np.where((growth > 1) & (change < 0), -change / growth, np.inf)
     return index.min(axis=1, initial=np.inf)
 
 

@@ -15,6 +15,7 @@ from crossbayes.models.spec import Array, Hypothesis
 from crossbayes.runners.events import as_event, default_probabilities, holders, is_partition
 from crossbayes.runners.masses import log_prior_mass
 from crossbayes.runners.search.far_tails import Paths, mass_out_of_reach, never_falls_off, paths_out
+from crossbayes.runners.search.ordering import tightest_first
 from crossbayes.runners.search.survey import Survey, survey
 from crossbayes.runners.seeds import generator_for
 from crossbayes.runners.study.load import Study
@@ -36,7 +37,7 @@ class Plan:
 
     def __init__(self, study: Study, form: Form | None = None, hypotheses: tuple[Hypothesis, ...] = ()) -> None:
         self.study, self.values, self.form = study, study.checked.values, form or Form()
-        self.listed = hypotheses or study.checked.hypotheses
+        self.listed = tuple(tightest_first(each, self.values) for each in hypotheses or study.checked.hypotheses)
         self._leads: dict[object, list[Array]] = {}
         self.evidence_only = False  # and no more accurately than the study asks, as for the points of a curve
         self.agreed: dict[tuple[str, int], tuple[Form, Settings]] = {}  # cells to sample just so, with no remedy

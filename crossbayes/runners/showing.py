@@ -6,6 +6,7 @@ from crossbayes.backends.registry import REFERENCE, backend_named, check_names
 from crossbayes.errors import StudyError, suggestion
 from crossbayes.models.passes.lower import lower
 from crossbayes.models.program import Cell
+from crossbayes.runners.search.ordering import tightest_first
 from crossbayes.runners.study.load import Study
 
 
@@ -24,7 +25,8 @@ def programs_of(study: Study, backend: str, hypothesis: str | None, noncentred: 
         raise StudyError(
             "The reference interprets the study itself, and has no program.", "Choose pymc, numpyro or stan."
         )
-    cells = lower(study.checked.hypotheses, study.checked.values, noncentred=noncentred)
+    values = study.checked.values
+    cells = lower([tightest_first(each, values) for each in study.checked.hypotheses], values, noncentred=noncentred)
     if hypothesis is not None and hypothesis not in cells:
         raise StudyError(
             f"{hypothesis} is not a hypothesis of {study.name}.", suggestion(hypothesis, cells, "hypotheses")

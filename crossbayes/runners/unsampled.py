@@ -102,9 +102,9 @@ def _best(plan: Plan, hypothesis: Hypothesis, index: int) -> CellFit | None:
     fits = []
     for each, patient in attempts():
         fits.append(_integrated(plan, hypothesis, index, each, patient))
-        if fits[-1].estimate.reliable:
+        if fits[-1].estimate.reliable and (patient or fits[-1].estimate.error < plan.study.precision / 10):
             break
-    return min(fits, key=lambda fit: (not fit.estimate.reliable, fit.estimate.error), default=None)
+    return min(fits[::-1], key=lambda fit: (not fit.estimate.reliable, fit.estimate.error), default=None)
 
 
 def _integrated(plan: Plan, hypothesis: Hypothesis, index: int, form: Form, patient: bool) -> CellFit:

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import special, stats
+from scipy.integrate import quad
 
 from crossbayes.evidence import diagnostics
 from crossbayes.evidence.bridge import Posterior, bridge
@@ -123,6 +124,23 @@ def test_quadrature_in_any_units_and_at_any_correlation(dimension, log_scale, co
 def test_quadrature_on_awkward_shapes(log_density, starts, want):
     estimate = integral_of(log_density, starts)
     assert abs(estimate.value - want) <= estimate.error < 1e-4
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_grid_that_loses_the_neck_of_a_funnel_says_so_in_its_error(seed):
+    y, scale = np.random.default_rng(seed).uniform([0.5, 1], [3, 5])
+
+    def centred(points):
+        tau, m = np.exp(points[:, 0]), points[:, 1]
+        return points[:, 0] - (tau / scale) ** 2 / 2 - np.log(tau) - (m / tau) ** 2 / 2 - (y - m) ** 2 / 2
+
+    want = np.log(
+        quad(lambda t: 2 * np.pi * stats.norm.pdf(y, 0, np.hypot(1, t)) * np.exp(-((t / scale) ** 2) / 2), 0, 60)[0]
+    )
+    with np.errstate(all="ignore"):
+        modes = find_modes(centred, np.array([[1.0, y]]))
+        estimate = integrate(Integrand(centred, 20), modes, 0.1, patient=False).estimate
+    assert abs(estimate.value - want) < 2 * estimate.error
 
 
 def test_quadrature_flags_a_density_that_does_not_fall_off():

@@ -107,7 +107,7 @@ def test_an_order_of_labelled_groups_and_its_complement():
     )
     assert_evidence(record, {"rising": whole + np.log(6 * mass), "other": whole + np.log(1.2 * (1 - mass))}, QUICK)
     rows = record["hypotheses"]
-    assert [row["prior_probability"] for row in rows.values()] == [None, pytest.approx(1 / 6), pytest.approx(5 / 6)]
+    assert [row["prior_probability"] for row in rows.values()] == pytest.approx([1, 1 / 6, 5 / 6])
     assert rows["rising"]["posterior_probability"] == pytest.approx(mass, abs=1e-6)
     assert {row["name"] for row in record["posterior"]} == {'a["low"]', 'a["mid"]', 'a["high"]'}
 

@@ -5,16 +5,18 @@ Each draw is taken from its prior between its bounds, and the product of the mas
 """
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import log_ndtr
 
 from crossbayes.backends.reference.interpreter import score_step
 from crossbayes.backends.reference.log_scale import STRETCHED, StretchedDraws
-from crossbayes.backends.reference.tails import TAILS, log_mass, quantile
+from crossbayes.backends.reference.tails import TAILS, log_mass, quantile_by_logs
 from crossbayes.models.coordinates import bounds_of
 from crossbayes.models.evaluate import batch_of, evaluate, total
 from crossbayes.models.expressions import names_in
 from crossbayes.models.program import Cell, Define, Draw, expressions_of, steps_used
 from crossbayes.models.spec import Array
+
+_COSTLY = ("Gamma", "InverseGamma", "Beta", "StudentT", "HalfStudentT")  # inverted by iteration
 
 
 class BoundedPrior:
@@ -24,6 +26,7 @@ class BoundedPrior:
         self.cell, self.steps = cell, steps_used(list(cell.program.steps), ())
         self.read = set(names_in(*(expr for step in self.steps for expr in expressions_of(step))))
         self.dimension = sum(cell.size_of(draw) for draw in cell.program.draws if draw.name in self.read)
+        self.is_costly = any(draw.prior.family in _COSTLY for draw in cell.program.draws)
 
     def log_weights(self, normal: Array) -> tuple[Array, Array]:
         """For points one a row; and which of them rest on more digits than a double has."""
@@ -50,9 +53,11 @@ class BoundedPrior:
             draws.bound(end, family) if family in STRETCHED else evaluate(end, draws.batch) for end in bounds_of(draw)
         )
         if len(normal):
-            value = quantile(tails, args, lower, upper, ndtr(normal), ndtr(-normal))
+            value = quantile_by_logs(tails, args, lower, upper, log_ndtr(normal), log_ndtr(-normal))
+            value[~np.isfinite(value)] = np.nan  # past the reach of the inverse
             draws.batch[draw.name] = value if draw.size is not None else value[0]
             if family in STRETCHED:
                 draws.add(draw.name, family, draws.batch[draw.name])
         mass = log_mass(tails, args, lower, upper) if draw.bounds else np.zeros(1)
+        mass = np.where(np.isnan(value), -np.inf, mass) if len(normal) else mass
         return total(np.broadcast_to(mass, (size, mass.shape[-1])))

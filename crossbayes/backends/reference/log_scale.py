@@ -3,7 +3,7 @@
 Half of Gamma(0.001, 0.001) lies below 1e-308. As plain numbers such draws are all zero, and tie.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -27,17 +27,20 @@ def _gamma_above(y: Array, shape: Array) -> Array:
     return np.where(y < _POWER_LAW, log1mexp(_gamma_below(y, shape)), np.log(sp.gammaincc(shape, np.exp(y))))
 
 
-def _gamma_from(log_below: Array, shape: Array, plain: Array) -> Array:
-    far = (log_below + sp.gammaln(shape + 1)) / shape
-    return np.where(far < _POWER_LAW, far, np.log(plain))
+def _gamma_from(inverse: Callable[..., Array], log_area: Array, log_below: Array, shape: Array) -> Array:
+    """SciPy's inverse is slow where its answer would underflow, so it is not asked there."""
+    logs = (log_below + sp.gammaln(shape + 1)) / shape
+    near = ~(logs < _POWER_LAW)
+    logs[near] = np.log(inverse(shape[near], np.exp(log_area[near])))
+    return logs
 
 
 def _gamma_from_below(log_p: Array, shape: Array) -> Array:
-    return _gamma_from(log_p, shape, sp.gammaincinv(shape, np.exp(log_p)))
+    return _gamma_from(sp.gammaincinv, log_p, log_p, shape)
 
 
 def _gamma_from_above(log_q: Array, shape: Array) -> Array:
-    return _gamma_from(log1mexp(log_q), shape, sp.gammainccinv(shape, np.exp(log_q)))
+    return _gamma_from(sp.gammainccinv, log_q, log1mexp(log_q), shape)
 
 
 def _beta_below(y: Array, a: Array, b: Array) -> Array:

@@ -142,15 +142,23 @@ def log_mass(family: str | Tails, args: Sequence[Array], lower: Array, upper: Ar
         return _areas(TAILS[family] if isinstance(family, str) else family, args, lower, upper)[1]
 
 
-def quantile(
-    family: str | Tails, args: Sequence[Array], lower: Array, upper: Array, share: Array, rest: Array | None = None
+def quantile(family: str, args: Sequence[Array], lower: Array, upper: Array, share: Array) -> Array:
+    """The value that has this share of the interval's mass below it."""
+    with np.errstate(divide="ignore"):
+        return quantile_by_logs(TAILS[family], args, lower, upper, np.log(share), np.log1p(-share))
+
+
+def quantile_by_logs(
+    tails: Tails, args: Sequence[Array], lower: Array, upper: Array, log_share: Array, log_rest: Array
 ) -> Array:
-    """The value that has this share of the interval's mass below it. `rest` is one minus the share, to more digits."""
-    tails = TAILS[family] if isinstance(family, str) else family
+    """Given the logs of the shares below and above it, so that it can lie far out in either tail."""
     assert tails.from_below is not None and tails.from_above is not None
     with np.errstate(all="ignore"):
         below, inside, above = _areas(tails, args, lower, upper)
-        below = np.logaddexp(below, inside + np.log(share))
-        above = np.logaddexp(above, inside + np.log(1 - share if rest is None else rest))
-        value = np.where(below < above, tails.from_below(below, *args), tails.from_above(above, *args))
+        below = np.logaddexp(below, inside + log_share)
+        above = np.logaddexp(above, inside + log_rest)
+        below, above, *args = np.broadcast_arrays(below, above, *args)
+        value, low = np.empty(below.shape), below < above
+        for side, inverse, area in ((low, tails.from_below, below), (~low, tails.from_above, above)):
+            value[side] = inverse(area[side], *(arg[side] for arg in args))
         return np.clip(value, lower, upper)

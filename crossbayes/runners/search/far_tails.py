@@ -31,6 +31,14 @@ class Paths:
     points: Array
     log_masses: Array
 
+    def last_change(self, known: Array, *others: Array) -> list[Array]:
+        """In the log mass and in other values, between each path's last two `known` rungs; NaN if it has not two."""
+        rungs = np.sort(np.where(known, np.arange(known.shape[-1]), -1), axis=-1)[..., -2:]
+        pairs = (
+            np.take_along_axis(np.broadcast_to(x, known.shape), rungs, axis=-1) for x in (self.log_masses, *others)
+        )
+        return [np.where(rungs[..., 0] >= 0, np.diff(pair)[..., 0], np.nan) for pair in pairs]
+
 
 def bulk_of(found: Survey) -> tuple[Array, Array]:
     """A point of the bulk and the scales there. It is not the mode, where a symmetry may hide a dependence."""
@@ -40,11 +48,11 @@ def bulk_of(found: Survey) -> tuple[Array, Array]:
     return mode.point + mode.factor @ np.resize([0.43, -0.31, 0.57], len(mode.point)), np.sqrt(np.diag(mode.covariance))
 
 
-def follow(found: Survey, axes: Sequence[int], followers: Sequence[int], rungs: slice = slice(None)) -> Paths:
+def follow(found: Survey, axes: Sequence[int], followers: Sequence[int]) -> Paths:
     """Two paths for each axis, one to either side. Coordinates that do not follow stay in the bulk."""
     (origin, widths), log_density = bulk_of(found), Interpreter(found.cell).evaluate
     moved, is_log = np.repeat(axes, 2), np.repeat(found.terrain.bounded[list(axes)], 2)[:, None]
-    distances = np.where(is_log, _LOG_RUNGS, widths[moved, None] * _PLAIN_RUNGS)[:, rungs]
+    distances = np.where(is_log, _LOG_RUNGS, widths[moved, None] * _PLAIN_RUNGS)
     on_axis = np.arange(len(origin)) == np.repeat(moved, distances.shape[1])[:, None]
     points = origin + on_axis * (distances * np.resize([-1, 1], len(moved))[:, None]).reshape(-1, 1)
     if len(origin) == 1 or not followers:
@@ -100,8 +108,12 @@ def never_falls_off(found: Survey, improper: Collection[str]) -> str | None:
     axes = [axis for axis in order if axis in names]
     # With the others in the bulk, a plateau shows even where they have no peak to climb to.
     for some, followers in ((axes, []), (axes[:_MOST_AXES], order[:_MOST_FOLLOWERS])):
-        near, far = follow(found, some, followers, slice(-2, None)).log_masses.T
-        if (level := (far > near - _LEVEL) & (np.abs(near) < 1e11)).any():
+        paths = follow(found, some, followers)
+        # The furthest rungs at which nothing overflows. A very low one has too few digits to show a fall.
+        heights = Interpreter(cell).evaluate(paths.points.reshape(-1, cell.dimension)).reshape(paths.log_masses.shape)
+        known = np.isfinite(heights) & (np.arange(heights.shape[1]) > 0)
+        (change,) = paths.last_change(known)
+        if (level := (change > -_LEVEL) & (np.where(known, heights, 0).min(axis=1) > -1e11)).any():
             return names[some[int(level.argmax()) // 2]]
     return None
 
