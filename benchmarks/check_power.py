@@ -1,4 +1,4 @@
-"""How often the cross-check catches faulty draws, how often it cries wolf, and the error of Savage-Dickey.
+"""How often the cross-check catches faulty draws, how often it cries wolf, and whether stated errors hold.
 
 python -m benchmarks.check_power power|false-alarms|savage-dickey [--seeds N] [--backends a,b]
 """
@@ -11,7 +11,10 @@ import tests.conftest  # noqa: F401  (it makes the planted backend visible)
 from crossbayes.runners.study.model_files import library_file
 from tests.helpers import FITNESS, FITNESS_LOG_BF, run
 
-SOUND = ("binomial", "jzs_paired", "two_proportions", "logistic_regression", "meta_analysis")
+SOUND = (
+    *("binomial", "two_proportions", "multinomial", "poisson_rates", "jzs_paired", "jzs_two_sample", "correlation"),
+    *("two_sample_robust", "logistic_regression", "meta_analysis", "anova_ordered", "random_intercepts"),
+)
 
 
 def failed_checks(record):
@@ -37,18 +40,29 @@ def power(seeds, backends):
         )
 
 
+def misses(record):
+    """Each sampler's distance from the quadrature, in stated errors, where the quadrature's own error is negligible."""
+    rows = [row for row in record["estimates"] if row["reliable"]]
+    exact = {row["hypothesis"]: row for row in rows if row["method"] == "quadrature"}
+    for row in (row for row in rows if row["method"] == "bridge" and row["hypothesis"] in exact):
+        truth, error = exact[row["hypothesis"]], row["log_evidence_error"]
+        if truth["log_evidence_error"] < error / 10:
+            yield row["backend"], abs(row["log_evidence"] - truth["log_evidence"]) / error
+
+
 def false_alarms(seeds, backends):
+    distances = {}
     for name in SOUND:
         records = [run(library_file(name), backends, seed=seed) for seed in seeds]
-        repeated, failed = (
-            sum(bool(record["agreement"]["repeated"]) for record in records),
-            [r for r in records if r["exit_code"]],
-        )
-        print(
-            f"{name}: {len(failed)} false alarms in {len(seeds)} runs; {repeated} drew afresh",
-            *map(failed_checks, failed),
-            flush=True,
-        )
+        repeated = sum(bool(record["agreement"]["repeated"]) for record in records)
+        failed = [record for record in records if record["exit_code"]]
+        print(f"{name}: {len(failed)} false alarms in {len(seeds)} runs; {repeated} drew afresh", flush=True)
+        for record in failed:
+            print(failed_checks(record), record["warnings"], flush=True)
+        for backend, distance in (pair for record in records for pair in misses(record)):
+            distances.setdefault(backend, []).append(distance)
+    for backend, own in distances.items():
+        print(f"{backend}: {np.mean(np.less(own, 2.1)):.1%} of {len(own)} within 2.1 errors; the worst {max(own):.1f}")
 
 
 def savage_dickey(seeds, backends):

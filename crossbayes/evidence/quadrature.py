@@ -85,7 +85,7 @@ def integrate(
     if gridded.estimate.error < worst and gap.value < -5 * gap.error:  # a grid can lose mass, but not invent it
         return replace(gridded, estimate=gridded.estimate.flagged("two kinds of quadrature disagree"))
     improved = other.estimate.error < gridded.estimate.error or gap.value > 5 * gap.error
-    return _judged(other if improved else gridded, worst)
+    return _judged(other if improved and other.estimate.error < worst else gridded, worst)
 
 
 def _judged(integral: Integral, worst: float) -> Integral:

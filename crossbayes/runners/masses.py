@@ -162,7 +162,7 @@ def _with_wide_tails(prior: BoundedPrior, uniform: Array) -> tuple[Array, Array]
 
 
 def _average(weights_of: Weights, dimension: int, rng: np.random.Generator, numbers: int = _NUMBERS) -> Estimate:
-    """On Sobol points, until the goal is reached; with no `numbers`, on small Latin hypercubes, which need no import."""
+    """On Sobol points, until the goal is reached. With no `numbers`, on Latin hypercubes, which need no import."""
     most = 2 ** int(math.log2(np.clip(numbers // dimension, 2**9, 2**16)))
     sobol = SobolReplicates(dimension, _REPLICATES, rng) if numbers else None
     log_weights, in_doubt = np.zeros((_REPLICATES, 0)), 0
