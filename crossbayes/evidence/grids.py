@@ -69,15 +69,18 @@ class Part:
         return self.mode.point + stretched(t) @ self.mode.factor.T
 
     def log_integrand(self, t: Array) -> Array:
+        return self._own_and_whole(t)[0]
+
+    def _own_and_whole(self, t: Array) -> tuple[Array, Array]:
         points = self.place(t)
         log_cell = log_stretch(t) + _log_volume(self.mode)
-        log_values = self.log_density(points) + log_cell
+        own = whole = self.log_density(points) + log_cell
         if len(self.modes) > 1:
             cells = [
                 log_stretch(_nodes_of(mode, points)) + _log_volume(mode) for mode in self.modes if mode is not self.mode
             ]
-            log_values -= np.logaddexp.reduce(_SHARPNESS * (log_cell - np.array([log_cell, *cells])), axis=0)
-        return log_values
+            own = whole - np.logaddexp.reduce(_SHARPNESS * (log_cell - np.array([log_cell, *cells])), axis=0)
+        return own, whole
 
     def _grids(self, most: float) -> Iterator[Grid]:
         spacing, centres = 1.0, _nodes_of(self.mode, np.array([mode.point for mode in self.modes]))
@@ -91,9 +94,11 @@ class Part:
         nodes, log_weights = [], []
 
         def matters(t: Array) -> Array:
+            own, whole = self._own_and_whole(t)
             nodes.append(t)
-            log_weights.append(self.log_integrand(t))
-            return log_weights[-1] > self.floor
+            log_weights.append(own)
+            # A finer grid may take all that lies around this one's mode, so the first goes wherever there is mass.
+            return (whole if spacing == 1 else own) > self.floor
 
         cut_off = flood(matters, spacing, seeds, int(most))
         return Grid(spacing, np.vstack(nodes), np.concatenate(log_weights), cut_off)

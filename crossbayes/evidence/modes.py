@@ -175,7 +175,7 @@ def _unsettled(log_density: LogDensity, ends: Peaks, modes: Sequence[Mode]) -> l
         point, frame = ends.points[i], ends.frames[i]
         steps = sizes[:, None, None] * frame.T
         tried = log_density((point + np.array([steps, -steps])).reshape(-1, len(point))).reshape(2, len(sizes), -1)
-        close = tried.mean(axis=0) > ends.heights[i] - 1
+        close = (tried / 2).sum(axis=0) > ends.heights[i] - 1
         if close.any(axis=0).all() and np.diag(factor := _triangular(frame * sizes[close.argmax(axis=0)])).all():
             found.append(Mode(point.copy(), float(ends.heights[i]), factor, settled=False))
     return found

@@ -9,6 +9,7 @@ from crossbayes.models.catalogue import support_of
 from crossbayes.models.evaluate import evaluate_once
 from crossbayes.models.expressions import COMPARISONS, Apply, Expr, Name, Number, call, text_of, walk
 from crossbayes.models.finite import possible_values
+from crossbayes.models.links import without_links
 from crossbayes.models.spec import Model, Parameter
 from crossbayes.models.typecheck import Scope
 
@@ -30,7 +31,7 @@ def split_constraint(constraint: Expr | None, scope: Scope, model: Model) -> tup
                 regions.append(_unequal(part, scope))
         else:
             _check_region(written, scope, model)
-            regions.append(part)
+            regions.append(without_links(part, model))
     for name, pinned in pins.items():
         _check_simplex(model.parameters[name], pinned, constraint)
     return pins, (Apply("and", tuple(regions), regions[0].at) if len(regions) > 1 else next(iter(regions), None))

@@ -62,9 +62,10 @@ def holders(
     listed: Sequence[Hypothesis], event_mass: Mapping[str, Estimate], log_mass: Mapping[str, Estimate]
 ) -> dict[str, tuple[str, Estimate]]:
     """For each event of a listed model: that model, and the log of the event's share of it."""
-    found = {}
+    found, has_unconstrained = {}, any(each.unconstrained for each in listed)
+    wholes = [each for each in listed if each.region is None and not (has_unconstrained and each.name in event_mass)]
     for each in listed:
-        for whole in (whole for whole in reversed(listed) if whole.region is None and whole.name not in event_mass):
+        for whole in reversed(wholes):
             if whole.unconstrained and each.name in event_mass:
                 found[each.name] = whole.name, event_mass[each.name]
             elif each.region is not None and (each.model, each.stated_pins) == (whole.model, whole.stated_pins):

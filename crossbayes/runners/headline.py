@@ -125,8 +125,8 @@ class Headline:
         plan = self.plan
         if name not in self.best:
             return None
-        if plan.partition and name in plan.event_mass and plan.event_mass.keys() <= self.best.keys():
-            return log_shares({event: self._joint(event, mass) for event, mass in plan.event_mass.items()})[name]
+        if name in plan.partition and plan.partition.keys() <= self.best.keys():
+            return log_shares({event: self._joint(event, mass) for event, mass in plan.partition.items()})[name]
         whole, mass = plan.within.get(name, (plan.unconstrained, plan.event_mass.get(name)))
         if mass is None or whole not in self.best:
             return None

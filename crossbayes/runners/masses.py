@@ -18,9 +18,10 @@ from crossbayes.evidence.quadrature import Integrand, integrate
 from crossbayes.evidence.sobol import SobolReplicates
 from crossbayes.models.evaluate import batch_of, evaluate
 from crossbayes.models.expressions import COMPARISONS, Apply, walk
+from crossbayes.models.links import LINKS
 from crossbayes.models.passes.lower import lower, prior_of_event
 from crossbayes.models.program import Cell
-from crossbayes.models.spec import Array, Hypothesis
+from crossbayes.models.spec import Array, Deterministic, Hypothesis
 from crossbayes.runners.search.far_tails import mass_out_of_reach
 from crossbayes.runners.search.survey import survey
 
@@ -51,7 +52,7 @@ def log_prior_mass(hypothesis: Hypothesis, values: Mapping[str, Array], rng: np.
         return np.where(inside, 0.0, -np.inf), tied
 
     if any(cell.leftover for cell in cells):
-        mass = _average(counted, size_of(prior), rng)
+        mass = _average(counted, size_of(prior), rng)[0]
     elif any(parameter.family.multivariate for parameter in prior.model.parameters.values()):
         parts = [_of_density(cell, rng) for cell in cells]
         integrated = log_sum([part for part in parts if part]) if all(parts) else None
@@ -81,8 +82,14 @@ def inside_as_written(prior: Hypothesis, values: Mapping[str, Array], uniform: A
     extreme, tied = np.zeros((2, count), dtype=bool)
     for name, parameter in prior.model.parameters.items():
         if not parameter.family.finite:
-            size = np.abs(batch[name].reshape(parameter.shape.size, -1)[prior.free_elements(name)])
-            extreme |= anywhere((size < 1e-290) | (size > 1e290) | (np.abs(size - 1) < 1e-12))
+            extreme |= anywhere(_is_extreme(batch[name].reshape(parameter.shape.size, -1)[prior.free_elements(name)]))
+    exprs = [
+        prior.region,
+        *(entry.expr for entry in prior.model.definitions.values() if isinstance(entry, Deterministic)),
+    ]
+    for node in (node for expr in exprs for node in walk(expr) if isinstance(node, Apply) and node.op in LINKS):
+        with np.errstate(all="ignore"):
+            extreme |= anywhere(_is_extreme(evaluate(node, batch)) & (np.abs(evaluate(node.args[0], batch)) > 1))
     for node in (node for node in walk(prior.region) if isinstance(node, Apply) and node.op in COMPARISONS):
         left, right = (evaluate(side, batch) for side in node.args)
         with np.errstate(all="ignore"):
@@ -90,12 +97,17 @@ def inside_as_written(prior: Hypothesis, values: Mapping[str, Array], uniform: A
     return np.broadcast_to(evaluate(prior.region, batch), count), tied & extreme
 
 
+def _is_extreme(value: Array) -> Array:
+    size = np.abs(value)
+    return (size < 1e-290) | (size > 1e290) | (np.abs(size - 1) < 1e-12)
+
+
 def _of_cell(cell: Cell, rng: np.random.Generator) -> Estimate:
     if cell.states is not None:
         return Estimate(log_sum_exp(Interpreter(cell).density(cell.states)))
     prior = BoundedPrior(cell)
     if not prior.dimension:
-        return Estimate(float(prior.log_weights(np.zeros((1, 0)))[0][0]))
+        return Estimate(float(prior.log_weights(np.zeros((1, 0)))[0]))
     integrated = _of_weights(prior) if prior.dimension <= _MOST_INTEGRATED else None
     numbers = _COSTLY_NUMBERS if prior.is_costly else _NUMBERS
     return _witnessed(integrated, lambda uniform: _with_wide_tails(prior, uniform), prior.dimension, rng, numbers)
@@ -106,7 +118,7 @@ def _witnessed(
 ) -> Estimate:
     """The better of quadrature and an average, if they agree. A precise integral needs only a rough average."""
     precise = integrated is not None and integrated.reliable and integrated.error < _GOAL
-    averaged = _average(weights, dimension, rng, 0 if precise else numbers)
+    averaged, doubt = _average(weights, dimension, rng, 0 if precise else numbers)
     if integrated is None or not integrated.reliable:
         return averaged
     gap = averaged - integrated
@@ -115,6 +127,7 @@ def _witnessed(
         return integrated.flagged("two estimates of the region's prior mass disagree")
     if averaged.reason == _BEYOND_A_DOUBLE:
         return averaged
+    integrated += Estimate(0.0, doubt)
     return integrated if not averaged.reliable or integrated.error < averaged.error else averaged
 
 
@@ -123,7 +136,7 @@ def _of_weights(prior: BoundedPrior) -> Estimate | None:
     dimension = prior.dimension
 
     def log_density(normal: Array) -> Array:
-        return prior.log_weights(normal)[0] - (np.square(normal).sum(axis=1) + dimension * math.log(2 * math.pi)) / 2
+        return prior.log_weights(normal) - (np.square(normal).sum(axis=1) + dimension * math.log(2 * math.pi)) / 2
 
     marks = np.array([-24, -12, -8, -5, -2.5, 2.5, 5, 8, 12, 24])
     starts = np.vstack([np.zeros(dimension), *(marks[:, None, None] * np.eye(dimension))])
@@ -154,15 +167,20 @@ def _with_wide_tails(prior: BoundedPrior, uniform: Array) -> tuple[Array, Array]
     normal = np.vstack([plain, np.where(thrown, _WIDE * plain[:few], plain[:few])])
     log_ratios = np.square(normal) * (1 - _WIDE**-2) / 2 - math.log(_WIDE) + np.log(thrown.mean(axis=0))
     mixture = np.logaddexp(math.log1p(-_WIDE_SHARE), np.logaddexp.reduce(log_ratios, axis=1) + math.log(_WIDE_SHARE))
-    log_weights, lost = prior.log_weights(normal)
+    log_weights, lost = prior.with_doubts(normal)
     own, wide = np.split(log_weights - mixture, [count])
     own += math.log1p(-_WIDE_SHARE)
     own[:few] = np.logaddexp(own[:few], wide + math.log(_WIDE_SHARE * _THROWN_ONE_IN))
     return own, lost[:count]
 
 
-def _average(weights_of: Weights, dimension: int, rng: np.random.Generator, numbers: int = _NUMBERS) -> Estimate:
-    """On Sobol points, until the goal is reached. With no `numbers`, on Latin hypercubes, which need no import."""
+def _average(
+    weights_of: Weights, dimension: int, rng: np.random.Generator, numbers: int = _NUMBERS
+) -> tuple[Estimate, float]:
+    """On Sobol points, until the goal is reached. With no `numbers`, on Latin hypercubes, which need no import.
+
+    Also returns the share that rests on points in doubt, which is part of the error.
+    """
     most = 2 ** int(math.log2(np.clip(numbers // dimension, 2**9, 2**16)))
     sobol = SobolReplicates(dimension, _REPLICATES, rng) if numbers else None
     log_weights, in_doubt = np.zeros((_REPLICATES, 0)), 0
@@ -182,4 +200,4 @@ def _average(weights_of: Weights, dimension: int, rng: np.random.Generator, numb
             doubt = in_doubt * math.exp(min(-log_total, 700))
             reason = "too few prior draws fall inside the region" if weight_ess(weights) < 200 else None
             reason = _BEYOND_A_DOUBLE if doubt > _MOST_IN_DOUBT else reason
-            return Estimate(log_total - math.log(log_weights.size), error + doubt, reason)
+            return Estimate(log_total - math.log(log_weights.size), error + doubt, reason), doubt

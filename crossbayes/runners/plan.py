@@ -49,11 +49,18 @@ class Plan:
         }
         events = {h.name: event for h in self.listed if (event := as_event(h))}
         self.event_mass = {name: self._event_mass(event) for name, event in events.items()}
-        self.partition = all(h.name in events or h.unconstrained for h in self.listed) and is_partition(
-            list(events.values()), list(self.event_mass.values()), self.values, generator_for(seed, "partition")
-        )
         self.unconstrained = next((h.name for h in self.listed if h.unconstrained), None)
         self.within = {} if study.source.prior_probabilities else holders(self.listed, self.event_mass, self.log_mass)
+        outermost = {
+            name: mass for name, mass in self.event_mass.items() if self.unconstrained or name not in self.within
+        }
+        splits = all(h.name in events or h.unconstrained for h in self.listed) and is_partition(
+            [events[name] for name in outermost],
+            list(outermost.values()),
+            self.values,
+            generator_for(seed, "partition"),
+        )
+        self.partition = outermost if splits else {}  # the log masses of events that split the unconstrained model
         self.hypotheses = self.listed
         if events and not self.partition and self.unconstrained is None:
             self.unconstrained, self.log_mass[UNLISTED] = UNLISTED, Estimate(0.0)
@@ -72,9 +79,9 @@ class Plan:
         """They add up to one without the hypotheses that lie `within` another."""
         if stated := self.study.source.prior_probabilities:
             return dict(stated)
-        if self.partition and not self.within:
-            masses = {name: math.exp(mass.value) for name, mass in self.event_mass.items()}
-            return {name: mass / sum(masses.values()) for name, mass in masses.items()}
+        if self.partition and not self.unconstrained:
+            total = sum(math.exp(mass.value) for mass in self.partition.values())
+            return {name: math.exp(mass.value) / total for name, mass in self.event_mass.items()}
         return default_probabilities([h.name for h in self.listed], self.within)
 
     def is_split_by(self, whole: str, parts: Collection[str]) -> bool:

@@ -96,3 +96,8 @@ def test_an_overflow_in_the_reference_does_not_count_against_a_right_program(tmp
         {"b": "Cauchy(0, 1000)"}, {"y": "NegativeBinomial(exp(b * x), 2)"}, data={"x": [1, -1, 0.5], "y": [3, 1, 2]}
     )
     assert crossbayes.check(source, against=tmp_path / "counts.py", progress=False).passed
+
+
+def test_a_share_next_to_one_raises_no_alarm():
+    source = study({"p[3]": "Dirichlet([1, 1, 1])"}, {"k": "Multinomial(10000000, p)"}, data={"k": [9999000, 1000, 0]})
+    assert crossbayes.check(source, backends="reference", level="density", progress=False).record["exit_code"] == 0

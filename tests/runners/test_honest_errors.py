@@ -130,3 +130,10 @@ def test_a_flagged_bayes_factor_shows_no_error_bound():
     row = result.record["hypotheses"]["H1"]
     assert (row["error"], row["log_evidence_error"], row["posterior_probability_error"]) == ("inf",) * 3
     assert not re.search("±|within a factor|evidence for", repr(result))
+
+
+def test_a_grid_whose_mode_lies_on_a_finer_one_keeps_its_share():
+    y = np.array([0.3, 1, -0.5, 2])
+    sides = [np.exp(2 - 2 * side * y) * stats.norm.cdf(side * y - 2) for side in (-1, 1)]
+    record = run(study({"b[4]": "Laplace(0, 0.5)"}, {"y": "Normal(b, 1)"}, data={"y": y}))
+    assert_evidence(record, {"H1": np.log(sum(sides)).sum()})

@@ -101,3 +101,18 @@ def test_the_brute_force_has_scipys_densities():
     positive = [stats.halfnorm.pdf(x), stats.halfcauchy.pdf(x), 2 * stats.t.pdf(x, 4), stats.expon.pdf(x)]
     positive += [stats.gamma.pdf(x, 0.5), stats.invgamma.pdf(x, 2), stats.lognorm.pdf(x, 1)]
     assert [np.exp(own(np.log(x))) / x for own, _ in POSITIVE.values()] == pytest.approx(np.array(positive))
+
+
+def test_each_of_many_groups_takes_a_side_of_its_own():
+    rows = np.random.default_rng(1).normal(size=(22, 20))
+    rows[-2:] = 12 + np.array([[0.05], [0.7]]) * rows[-2:]
+    data = {"y": rows.ravel(), "g": np.repeat([f"g{j:02}" for j in range(22)], 20).tolist()}
+    source = study({"mu[g]": "Normal(0, 1)", "s[g]": "HalfCauchy(5)"}, {"y": "Normal(mu[g], s[g])"}, data=data)
+    want = sum(regression_evidence(y, np.ones((20, 1))) for y in rows)
+    assert_close(run(source, "numpyro")["hypotheses"]["H1"], "log_evidence", want)
+
+
+@pytest.mark.parametrize("seed", [390, 585])
+def test_a_peak_at_each_observation_and_a_posterior_pressed_to_an_edge(seed):
+    _, source, answer = awkward_model(seed)
+    assert_evidence(run(source, seed=seed), {"H": answer()}, slack=1e-7)

@@ -109,3 +109,49 @@ def test_families_count_no_part_of_a_model_twice():
     assert np.exp([row["log_bf"] for row in rows.values()]) == pytest.approx(want, rel=1e-6)
     del hypotheses["H-"]
     assert "not listed" in one_mean(hypotheses, families=families)["families"]["positive"]["reason"]
+
+
+@pytest.mark.parametrize("region", ["Phi(p + q) > Phi(p)", "expit(p) - expit(q) > 0", "0 < exp(p) - exp(q)"])
+def test_links_that_saturate_do_not_tie(region):
+    mass = mass_of(alike("Normal(0, 1000)"), region)
+    assert mass.reliable
+    assert mass.value == pytest.approx(np.log(0.5), abs=5 * mass.error + 1e-9)
+    assert mass.error < 1e-3
+
+
+def test_links_are_seen_through_deterministics_and_indices():
+    priors, rates = {"a[2]": "Normal(0, 30)"}, {"rate": "Phi(a)", "gain": "rate[1] - rate[0]"}
+    source = study(priors, {"k": "Binomial(20, rate)"}, {"P": "gain > 0"}, {"k": [5, 12]}, deterministics=rates)
+    a = np.linspace(-6, 6, 4001)
+    low, high = (stats.norm.pdf(a, 0, 30) * stats.binom.pmf(k, 20, stats.norm.cdf(a)) for k in (5, 12))
+    below = integrate.cumulative_simpson(low, x=a, initial=0)
+    assert_evidence(run(source), {"P": np.log(2 * integrate.simpson(high * below, x=a))})
+
+
+@pytest.mark.parametrize(
+    ("priors", "region"),
+    [
+        (alike("Normal(0, 10)"), "Phi(p) / Phi(q) > 1"),
+        (alike(VAGUE) | {"a": "Exponential(p)", "b": "Exponential(q)"}, "a > 2 * b"),
+        ({"v": "Gamma(0.01, 0.01)", "t[3]": "Normal(1, v)"}, "t[0] < t[1] < t[2]"),
+    ],
+)
+def test_other_values_that_round_to_a_tie_are_flagged(priors, region):
+    assert "double" in mass_of(priors, region).reason
+
+
+def test_a_vague_precision_does_not_move_the_mass_of_an_order():
+    mass = mass_of({"tau": VAGUE, "t[3]": "Normal(0, 1 / sqrt(tau))"}, "t[0] < t[1] < t[2]")
+    assert mass.reliable
+    assert mass.value == pytest.approx(-np.log(6), abs=5 * mass.error + 1e-9)
+
+
+def test_a_region_inside_one_value_of_an_indicator():
+    hypotheses = {"H0": "z == 0", "H1": "z == 1", "H+": "z == 1 and b > 0"}
+    priors, y = {"z": "Bernoulli(w)", "b": "Normal(0, 1)"}, 1.3
+    source = study(priors, {"y": "Normal(z * b, 1)"}, hypotheses, {"y": y}, constants={"w": 0.5})
+    rows = run(source, constants={"w": 0.2})["hypotheses"]
+    assert [row["prior_probability"] for row in rows.values()] == pytest.approx([0.8, 0.2, 0.1])
+    effect = 1 / (1 + 4 * stats.norm.pdf(y) / stats.norm.pdf(y, 0, 2**0.5))
+    want = [1 - effect, effect, effect * stats.norm.cdf(y / 2**0.5)]
+    assert [row["posterior_probability"] for row in rows.values()] == pytest.approx(want, abs=1e-6)

@@ -96,3 +96,12 @@ def test_hyperpriors_that_nothing_uses_drop_out():
     assert set(result.posterior.query("hypothesis == 'H0'")["name"]) == {"a", "twice"}
     assert set(result.draws(hypothesis="H0")["posterior"].data_vars) == {"a", "twice"}
     assert {row["hypothesis"] for row in result.record["finite"]} == {"H1"}
+
+
+def test_every_element_of_a_long_vector_is_followed_into_its_tail():
+    counts = np.where(np.arange(16) == 14, 1, 20)
+    source = study(
+        {"rate[16]": "Gamma(1, 0.1)"}, {"k": "Poisson(rate)"}, data={"k": counts}, deterministics={"wait": "1 / rate"}
+    )
+    rows = {row["name"]: row for row in run(source, "numpyro")["posterior"]}
+    assert [name for name, row in rows.items() if row["sd"] is None] == ["wait[14]"]  # InverseGamma(2)

@@ -10,12 +10,14 @@ from scipy.special import log_ndtr
 from crossbayes.backends.reference.interpreter import score_step
 from crossbayes.backends.reference.log_scale import STRETCHED, StretchedDraws
 from crossbayes.backends.reference.tails import TAILS, log_mass, quantile_by_logs
+from crossbayes.models.catalogue import arguments_of
 from crossbayes.models.coordinates import bounds_of
 from crossbayes.models.evaluate import batch_of, evaluate, total
 from crossbayes.models.expressions import names_in
 from crossbayes.models.program import Cell, Define, Draw, expressions_of, steps_used
 from crossbayes.models.spec import Array
 
+_FINEST = 1e-14  # a scale, over its location, at which draws round to the location and tie
 _COSTLY = ("Gamma", "InverseGamma", "Beta", "StudentT", "HalfStudentT")  # inverted by iteration
 
 
@@ -27,11 +29,36 @@ class BoundedPrior:
         self.read = set(names_in(*(expr for step in self.steps for expr in expressions_of(step))))
         self.dimension = sum(cell.size_of(draw) for draw in cell.program.draws if draw.name in self.read)
         self.is_costly = any(draw.prior.family in _COSTLY for draw in cell.program.draws)
+        arguments = names_in(*(arg for draw in cell.program.draws for arg in draw.prior.args))
+        self.is_hierarchical = not cell.inputs.keys() >= arguments.keys()
 
-    def log_weights(self, normal: Array) -> tuple[Array, Array]:
-        """For points one a row; and which of them rest on more digits than a double has."""
+    def log_weights(self, normal: Array) -> Array:
+        """For points one a row."""
+        return self._weighed(normal)[0]
+
+    def with_doubts(self, normal: Array) -> tuple[Array, Array]:
+        """The log weights, and which of them rest on more digits than a double has."""
+        log_weights, draws = self._weighed(normal)
+        lost = np.broadcast_to(draws.lost, len(normal)).copy()
+        if (rows := np.flatnonzero(draws.clipped & ~lost)).size and self.is_hierarchical:
+            # A clipped value may be another prior's argument. It does no harm if some other stand-in does as well.
+            other = self._weighed(normal[rows], squeezed=True)[0]
+            lost[rows] = np.abs(np.exp(other) - np.exp(log_weights[rows])) > 1e-6
+        with np.errstate(all="ignore"):
+            for draw in self.cell.program.draws:
+                if draw.name in self.read and "loc" in (args := arguments_of(draw.prior)) and "scale" in args:
+                    loc, scale = (evaluate(args[key], draws.batch) for key in ("loc", "scale"))
+                    ties = scale < _FINEST * np.abs(loc)
+                    lost |= ties.reshape(-1, ties.shape[-1]).any(axis=0)
+        return log_weights, lost
+
+    def _weighed(self, normal: Array, squeezed: bool = False) -> tuple[Array, StretchedDraws]:
         definitions = {step.name: step.expr for step in self.steps if isinstance(step, Define)}
-        draws, log_weights, used = StretchedDraws(batch_of(self.cell.inputs), definitions), np.zeros(len(normal)), 0
+        draws, log_weights, used = (
+            StretchedDraws(batch_of(self.cell.inputs), definitions, squeezed),
+            np.zeros(len(normal)),
+            0,
+        )
         with np.errstate(all="ignore"):
             for step in self.steps:
                 if isinstance(step, Define):
@@ -41,7 +68,7 @@ class BoundedPrior:
                     log_weights += self._drawn(step, draws, normal.T[used : (used := used + size)])
                 else:
                     log_weights += score_step(step, draws.batch)
-        return np.nan_to_num(log_weights, nan=-np.inf, neginf=-np.inf), np.broadcast_to(draws.lost, len(normal))
+        return np.nan_to_num(log_weights, nan=-np.inf, neginf=-np.inf), draws
 
     def _drawn(self, draw: Draw, draws: StretchedDraws, normal: Array) -> Array:
         family, size = draw.prior.family, self.cell.size_of(draw)

@@ -1,13 +1,19 @@
 """Runs a lowered program in NumPy, for quadrature. The density check holds it against the model as written."""
 
+from functools import cached_property
+
 import numpy as np
 
 from crossbayes.backends.protocol import batch_size, batches, rejecting
 from crossbayes.backends.reference.densities import DENSITIES
 from crossbayes.models.coordinates import complete, constrain
-from crossbayes.models.evaluate import Batch, evaluate, total
+from crossbayes.models.evaluate import Batch, batch_of, evaluate, total
+from crossbayes.models.expressions import Name
 from crossbayes.models.program import Cell, Draw, Factor, Observe
 from crossbayes.models.spec import Array
+
+_HEAVY_TAILED = ("StudentT", "Cauchy")
+_MOST_WITH_OWN_PEAKS = 30  # observations; among more, the peak of a single one has no mass
 
 # Once a large block has been freed, glibc keeps the smaller ones instead of returning each batch's to the system
 # (mallopt(3), M_MMAP_THRESHOLD). That is a third of the time of a density.
@@ -38,17 +44,40 @@ class Interpreter:
     def _scored(self, points: Array, jacobian: bool, inputs: Batch | None = None) -> tuple[Array, Array]:
         """The log prior and the log likelihood."""
         batch, log_jacobian = constrain(self.cell, points, everything=True, inputs=inputs)
-        parts = {"prior": log_jacobian if jacobian else np.zeros(len(points)), "likelihood": np.zeros(len(points))}
+        return self._parts(batch, log_jacobian if jacobian else np.zeros(len(points)))
+
+    def _parts(self, batch: Batch, log_jacobian: Array) -> tuple[Array, Array]:
+        parts = {"prior": log_jacobian, "likelihood": np.zeros(len(log_jacobian))}
         with np.errstate(invalid="ignore", over="ignore"):
             for step in self.scored:
                 parts[step.term.role] += score_step(step, batch)
         return parts["prior"], parts["likelihood"]
 
     def with_factors(self, points: Array) -> Array:
-        """For each point, the log density, the log prior and the log likelihood."""
-        prior, likelihood = np.hstack([self._scored(some, True) for some in batches(points, self.size)])
-        with np.errstate(invalid="ignore", over="ignore"):
-            return rejecting(np.column_stack([prior + likelihood, prior, likelihood]))
+        """For each point, the log density, the log prior, the log likelihood, and some observations' own."""
+        with np.errstate(all="ignore"):
+            return rejecting(np.vstack([self._factors(some) for some in batches(points, self.size)]))
+
+    def _factors(self, points: Array) -> Array:
+        batch, log_jacobian = constrain(self.cell, points, everything=True)
+        prior, likelihood = self._parts(batch, log_jacobian)
+        columns = [prior + likelihood, prior, likelihood]
+        for step, rows in self._outlying:
+            given = [evaluate(expr, batch) for expr in (step.value, *step.dist.args)]
+            chosen = [x[rows] if x.ndim > 1 and len(x) > 1 else x for x in given]
+            columns += list(np.broadcast_to(DENSITIES[step.dist.family](*chosen), (len(rows), len(points))))
+        return np.column_stack(columns)
+
+    @cached_property
+    def _outlying(self) -> list[tuple[Observe, Array]]:
+        """The lowest and highest observations of each likelihood whose heavy tails give them peaks of their own."""
+        inputs, found = batch_of(self.cell.inputs), []
+        for step in self.scored:
+            if isinstance(step, Observe) and step.dist.family in _HEAVY_TAILED and isinstance(step.value, Name):
+                observed = inputs.get(step.value.id, np.zeros(1))
+                if observed.ndim == 2 and 1 < len(observed) <= _MOST_WITH_OWN_PEAKS:
+                    found.append((step, np.array([observed.argmin(), observed.argmax()])))
+        return found
 
     def _total(self, points: Array, jacobian: bool) -> Array:
         with np.errstate(invalid="ignore", over="ignore"):

@@ -83,18 +83,24 @@ STRETCHED: dict[str, Tails] = {
 class StretchedDraws:
     """The logs and logits of draws, beside their plain values in `batch`.
 
-    `lost` marks the points at which a bound was needed more finely than its plain value holds it.
+    `lost` marks the points at which a bound was needed more finely than its plain value holds it, and `clipped` those
+    with any draw beyond a plain value. If `squeezed`, such draws keep their order instead of tying.
     """
 
     batch: Batch
     definitions: Mapping[str, Expr]
+    squeezed: bool = False
     logs: Batch = field(default_factory=dict)
     logits: Batch = field(default_factory=dict)
     lost: Array = field(default_factory=lambda: np.zeros(1, dtype=bool))
+    clipped: Array = field(default_factory=lambda: np.zeros(1, dtype=bool))
 
     def add(self, name: str, family: str, stretched: Array) -> None:
         self.logs[name] = sp.log_expit(stretched) if family == "Beta" else stretched
-        self.batch[name] = np.exp(self.logs[name].clip(-_PLAIN, _PLAIN))
+        plain = self.logs[name].clip(-_PLAIN, _PLAIN)
+        beyond = self.logs[name] - plain
+        self.clipped = self.clipped | (beyond != 0).reshape(-1, beyond.shape[-1]).any(axis=0)
+        self.batch[name] = np.exp(plain + np.arcsinh(beyond) if self.squeezed else plain)
         if family == "Beta":
             self.logits[name] = stretched
 

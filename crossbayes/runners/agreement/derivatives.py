@@ -30,7 +30,9 @@ def check_jacobian(backend: str, model: Model, cell: Cell, hypothesis: str, poin
         for draw, rows in blocks:
             high, low = (x[draw.name].reshape(-1, len(moves), len(points))[:, rows] for x in (ahead, behind))
             if draw.prior.family == "Dirichlet":
-                expected += np.linalg.slogdet(np.moveaxis((high - low)[:-1], -1, 0) / (2 * _STEP))[1]
+                # Any one element follows from the others. The largest is left out, since its differences cancel.
+                smaller = np.take_along_axis(high - low, np.argsort(high[:, :1], axis=0)[:-1], axis=0)
+                expected += np.linalg.slogdet(np.moveaxis(smaller, -1, 0) / (2 * _STEP))[1]
             else:
                 expected += np.log(np.abs(high - low)[:, 0] / (2 * steps[rows.start].T[cell.layout[draw.name]])).sum(
                     axis=0

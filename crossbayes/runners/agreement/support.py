@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import bdtr, bdtrc, ndtri
@@ -12,6 +13,7 @@ from crossbayes.backends.reference.written import log_terms, satisfies
 from crossbayes.backends.registry import REFERENCE
 from crossbayes.models.coordinates import bounds_of, constrain, parameters_of
 from crossbayes.models.evaluate import Batch, evaluate
+from crossbayes.models.expressions import Apply, Expr, rewrite
 from crossbayes.models.passes.lower import prior_of_event
 from crossbayes.models.program import Cell
 from crossbayes.models.spec import Array, Hypothesis
@@ -33,12 +35,32 @@ def _parameters(cell: Cell, points: Array) -> Batch:
     return parameters_of(cell, Interpreter(cell).values(points), len(points))
 
 
+def _closed(hypothesis: Hypothesis) -> Hypothesis:
+    """With its edges, since a posterior may press a continuous parameter to within rounding of one."""
+    model = hypothesis.model
+    continuous = {name for name, parameter in model.parameters.items() if not parameter.family.finite}
+
+    def rule(node: Expr) -> Expr:
+        if (
+            isinstance(node, Apply)
+            and node.op in ("<", ">")
+            and continuous & model.ancestors([node], through_priors=False)
+        ):
+            return replace(node, op=f"{node.op}=")
+        return node
+
+    return replace(hypothesis, region=hypothesis.region and rewrite(hypothesis.region, rule))
+
+
 def check_support(plan: Plan, hypothesis: Hypothesis, cell: Cell, points: Array) -> Iterator[Check]:
     """Points of the cell, also next to its bounds, satisfy the hypothesis; points just past a bound do not."""
     edges = _edges(cell, points[0]) if cell.states is None else []
     if cell.leftover is None and (hypothesis.pins or hypothesis.region is not None):
         near = [_moved(points[0], axis, 9 * side) for axis, side in edges]
-        strays = int((~satisfies(hypothesis, plan.values, _parameters(cell, np.vstack([points, *near])))).sum())
+        allowed = _parameters(cell, np.vstack([points, *near]))
+        strays = int(
+            (~satisfies(hypothesis, plan.values, allowed) & ~satisfies(_closed(hypothesis), plan.values, allowed)).sum()
+        )
         yield _check(
             "inside", hypothesis, strays, 0, f"{strays} values that the program allows break {hypothesis.text}."
         )

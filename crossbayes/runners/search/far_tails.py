@@ -90,7 +90,12 @@ def paths_out(found: Survey) -> Paths:
     axes, count = order[:_MOST_AXES], min(len(order), _MOST_FOLLOWERS)
     while count and 2 * len(axes) * len(_LOG_RUNGS) * evaluations_per_start(count) * (found.cell.cost + 200) > _WORK:
         count -= 1
-    return follow(found, axes, order[:count])
+    paths = follow(found, axes, order[:count])
+    most = int(_WORK / 20 / (2 * len(_LOG_RUNGS) * (found.cell.cost + found.cell.dimension)))
+    if not (rest := order[_MOST_AXES:][:most]):
+        return paths
+    plain = follow(found, rest, [])
+    return Paths(np.vstack([paths.points, plain.points]), np.vstack([paths.log_masses, plain.log_masses]))
 
 
 def never_falls_off(found: Survey, improper: Collection[str]) -> str | None:

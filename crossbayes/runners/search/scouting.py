@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from crossbayes.models.spec import Array
 from crossbayes.runners.search.starts import Terrain, along_axes
 
 _FURTHER = 5.0  # by how much, in the log, a spread is held below or above all that is known of it
-_SPREADS_TRIED_ALONE = 3
+_SPREADS_TRIED_ALONE, _MOST_CROSSED = 3, 12
 _LONGEST_LOG_STEP = 3.0
 _SCAN_WORK, _MOST_FROM_AXES = 3e7, 4
 _HOPELESS = 60.0  # in the log, on top of the dimension: by how much a rough mass may understate one that matters
@@ -59,11 +59,29 @@ def find_rivals(
     held = np.pad(held, ((0, len(starts) - len(held)), (0, 0)))
     longest = np.where(terrain.bounded, _LONGEST_LOG_STEP, np.inf)
     iterations = int(np.clip(30 + 3 * dimension, 40, 150))
-    summits = ascend(model.gradient, starts, np.minimum(widths, longest), held, longest, iterations, arrived, rng)
+    least, most = home.min(axis=0), home.max(axis=0)
+
+    def climbed(starts: Array, held: Array) -> Summits:
+        return ascend(model.gradient, starts, np.minimum(widths, longest), held, longest, iterations, arrived, rng)
+
+    summits = climbed(starts, held)
+    if posterior is not None and len((crossed := _crossed(terrain, summits, middle, least, most))[0]):
+        more = climbed(*crossed)
+        summits = Summits(*(np.concatenate(pair) for pair in zip(astuple(summits), astuple(more), strict=True)))
     away = np.isfinite(summits.heights)
     if posterior is not None:
-        away &= ((summits.points < home.min(axis=0)) | (summits.points > home.max(axis=0))).any(axis=1)
+        away &= ((summits.points < least) | (summits.points > most)).any(axis=1)
     return _weighed(model, terrain, summits, np.flatnonzero(away), log_evidence, rng)
+
+
+def _crossed(terrain: Terrain, summits: Summits, home: Array, least: Array, most: Array) -> tuple[Array, Array]:
+    """Home with one spread held where some climb left it. Each group of the data may take a side of its own."""
+    beyond = np.maximum(least - summits.points, summits.points - most) / (most - least + 1e-300)
+    beyond = np.where(terrain.data_spreads & np.isfinite(summits.heights)[:, None], beyond, 0)
+    beyond[(beyond > 0).sum(axis=1) < 2] = 0  # such a climb is its own crossing
+    axes = np.argsort(-beyond.max(axis=0))[: min(np.count_nonzero(beyond.max(axis=0) > 0), _MOST_CROSSED)]
+    held = np.arange(len(home)) == axes[:, None]
+    return np.where(held, summits.points[beyond.argmax(axis=0)[axes]], home), held
 
 
 def _starts(terrain: Terrain, seen: Array, widths: Array, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -81,9 +99,9 @@ def _starts(terrain: Terrain, seen: Array, widths: Array, rng: np.random.Generat
     )
     plain += list(places[np.argsort(-heights)[:_MOST_FROM_AXES]])
     small, large = np.minimum(home, centre) - _FURTHER, np.maximum(home, centre) + _FURTHER
-    is_spread = np.isin(np.arange(dimension), spreads)
+    is_spread = np.isin(np.arange(dimension), spreads) | terrain.data_spreads
     alone = [np.arange(dimension) == axis for axis in spreads[:_SPREADS_TRIED_ALONE]] if len(spreads) > 1 else []
-    patterns = [is_spread, ~is_spread, *alone] if spreads else []
+    patterns = [is_spread, ~is_spread, *alone] if is_spread.any() else []
     pinned = [np.where(is_spread, np.where(is_small, small, large), home) for is_small in patterns]
     held = [np.zeros(dimension, dtype=bool)] * len(plain) + [is_spread] * len(pinned)
     return np.array([*plain, *pinned]), np.array(held)

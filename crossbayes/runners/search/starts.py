@@ -11,10 +11,11 @@ from crossbayes.evidence.modes import Densities, climb, holding
 from crossbayes.models.catalogue import arguments_of, family_of
 from crossbayes.models.coordinates import bounds_of, unconstrain
 from crossbayes.models.evaluate import batch_of, evaluate
-from crossbayes.models.expressions import Name, names_in
+from crossbayes.models.expressions import Expr, Name, names_in
 from crossbayes.models.program import Cell, Define, Observe
 from crossbayes.models.spec import Array
 
+_LOCATIONS = {"loc", "log_loc"}
 _MOST_LANDMARKS = 24
 _APPROACH = 14  # iterations of a climb that only prepares a start
 _ALONG_AXES = 3 * 2.0 ** np.array([0, 1, 2, 3, 4, 5, 6, 8, 10, 13, 17, 22, 28, 35])  # in standard deviations
@@ -65,15 +66,31 @@ class Terrain:
     @cached_property
     def spreads(self) -> list[int]:
         """The scales, and the other single numbers on which the spread of the data depends, as in exp(log_sigma)."""
-        read = set[str]()
-        for step in reversed(self.cell.program.steps):
-            if isinstance(step, Observe):
-                spread = [arg for key, arg in arguments_of(step.dist).items() if key not in ("loc", "log_loc")]
-                read |= set(names_in(*spread)) if len(step.dist.args) > 1 else set()
-            elif isinstance(step, Define) and step.name in read:
-                read |= set(names_in(step.expr))
         single = {draw.name for draw in self.cell.program.draws if self.cell.size_of(draw) == 1}
-        return list(dict.fromkeys([*self.scales, *np.flatnonzero(self._where(read & single)).tolist()]))
+        others = [
+            arg for args in self._arguments if len(args) > 1 for key, arg in args.items() if key not in _LOCATIONS
+        ]
+        return list(
+            dict.fromkeys([*self.scales, *np.flatnonzero(self._where(self._read_by(others) & single)).tolist()])
+        )
+
+    @cached_property
+    def data_spreads(self) -> Array:
+        """Whether each coordinate sets the spread of some data around a location, however long its vector is."""
+        located = [pair for args in self._arguments if args.keys() & _LOCATIONS for pair in args.items()]
+        spreads = self._read_by([arg for key, arg in located if key not in _LOCATIONS])
+        return self._where(spreads - self._read_by([arg for key, arg in located if key in _LOCATIONS]))
+
+    @cached_property
+    def _arguments(self) -> list[dict[str, Expr]]:
+        return [arguments_of(step.dist) for step in self.cell.program.steps if isinstance(step, Observe)]
+
+    def _read_by(self, exprs: list[Expr]) -> set[str]:
+        read = set(names_in(*exprs))
+        for step in reversed(self.cell.program.steps):
+            if isinstance(step, Define) and step.name in read:
+                read |= set(names_in(step.expr))
+        return read
 
     @cached_property
     def proper(self) -> Array:

@@ -27,7 +27,8 @@ def _read(written: WrittenModel, checked: CheckedModel, shown_too: bool) -> list
             is_shown = name not in hypothesis.idle and (
                 isinstance(entry, Deterministic) or hypothesis.free_elements(name)
             )
-            exprs += entry.expressions if name in used or (shown_too and is_shown) else ()
+            weighs = name in model.parameters and model.parameters[name].family.finite  # the prior probabilities
+            exprs += entry.expressions if name in used or (shown_too and (is_shown or weighs)) else ()
             exprs += [size] if name in model.parameters and (size := priors[name].size) else []
         exprs += [expr for name, dist in model.likelihoods.items() for expr in (Name(name), *dist.expressions)]
         exprs += [stated.constraint] if stated.constraint else []
