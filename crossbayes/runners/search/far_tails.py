@@ -115,7 +115,7 @@ def never_falls_off(found: Survey, improper: Collection[str]) -> str | None:
     for some, followers in ((axes, []), (axes[:_MOST_AXES], order[:_MOST_FOLLOWERS])):
         paths = follow(found, some, followers)
         # The furthest rungs at which nothing overflows. A very low one has too few digits to show a fall.
-        heights = Interpreter(cell).evaluate(paths.points.reshape(-1, cell.dimension)).reshape(paths.log_masses.shape)
+        heights = Interpreter(cell).evaluate(np.concatenate(paths.points)).reshape(len(paths.points), -1)
         known = np.isfinite(heights) & (np.arange(heights.shape[1]) > 0)
         (change,) = paths.last_change(known)
         if (level := (change > -_LEVEL) & (np.where(known, heights, 0).min(axis=1) > -1e11)).any():
