@@ -1,9 +1,10 @@
 """How often the cross-check catches faulty draws, how often it cries wolf, and whether stated errors hold.
 
-python -m benchmarks.check_power power|false-alarms|savage-dickey [--seeds N] [--backends a,b]
+python -m benchmarks.check_power power|false-alarms|savage-dickey [--seeds N] [--backends a,b] [--models a,b]
 """
 
 import argparse
+from functools import partial
 
 import numpy as np
 
@@ -50,9 +51,9 @@ def misses(record):
             yield row["backend"], abs(row["log_evidence"] - truth["log_evidence"]) / error
 
 
-def false_alarms(seeds, backends):
+def false_alarms(seeds, backends, models):
     distances = {}
-    for name in SOUND:
+    for name in models:
         records = [run(library_file(name), backends, seed=seed) for seed in seeds]
         repeated = sum(bool(record["agreement"]["repeated"]) for record in records)
         failed = [record for record in records if record["exit_code"]]
@@ -87,5 +88,7 @@ if __name__ == "__main__":
     parser.add_argument("job", choices=jobs)
     parser.add_argument("--seeds", type=int, default=100)
     parser.add_argument("--backends", default="pymc,numpyro,stan,reference")
+    parser.add_argument("--models", default=",".join(SOUND), help="for false-alarms")
     options = parser.parse_args()
+    jobs["false-alarms"] = partial(false_alarms, models=options.models.split(","))
     jobs[options.job](range(1, options.seeds + 1), options.backends)

@@ -74,9 +74,12 @@ class Result(Recorded):
 
         return report_page(self.outcome)
 
-    def save(self, folder: str | os.PathLike[str]) -> None:
-        """Writes the whole result, or nothing. An earlier result there is replaced; other files never are."""
-        write_outcome(self.outcome, Path(folder), {"report.html": self.html()})
+    def save(self, folder: str | os.PathLike[str], *, force: bool = False) -> None:
+        """Writes the whole result, or nothing. An earlier result there is replaced; other files never are.
+
+        It takes `force` to replace the result of another study, or one whose study.yaml was edited.
+        """
+        write_outcome(self.outcome, Path(folder), {"report.html": self.html()}, force)
 
     def __repr__(self) -> str:
         return as_text(run_screen(self.record))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 from crossbayes.errors import StudyError
 from crossbayes.reports.progress import progress_display
 from crossbayes.runners.launch import samplers_for
-from crossbayes.runners.store import check_destination, manifest_of, read_outcome, read_record
+from crossbayes.runners.store import check_destination, check_replaceable, manifest_of, read_outcome, read_record
 from crossbayes.runners.study.load import Overrides, StudyLike, load_study, studies_in
 
 if TYPE_CHECKING:
@@ -41,13 +41,15 @@ def run(
     workers: int | None = None,
     scheduler: Any = None,
     out: str | os.PathLike[str] | None = None,
+    force: bool = False,
     progress: bool = True,
 ) -> "Result | Batch":
     """Bayes factors from every backend, cross-checked.
 
     `study` is a study file's path, or the same content as a mapping. `data` is a mapping of arrays, or a data frame
     that serves as the table. `sensitivity` maps constants to their values. `kernel_density` adds the Savage-Dickey
-    ratio as tutorials compute it, for comparison. `out` is a folder for the result and its report.
+    ratio as tutorials compute it, for comparison. `out` is a folder for the result and its report; with
+    `force` it may hold the result of another study, or an edited one.
 
     A list or a folder of studies makes a batch, and so does `by`, a column with one run for each of its values. A batch
     runs in `workers` local processes, or on Dask: `scheduler` is an address or a client. With `out` it can resume.
@@ -67,6 +69,10 @@ def run(
     loaded = load_study(cast(StudyLike, study), overrides)
     if out is not None:
         check_destination(Path(out))
+    if out is not None and not force:
+        from crossbayes.runners.resolved import resolved_files
+
+        check_replaceable(Path(out), loaded.name, lambda: resolved_files(loaded))
     with progress_display(progress) as show, samplers_for(loaded.backends, show) as (samplers, stop):
         from crossbayes.api.result import Result
         from crossbayes.runners.outcome import run_study
@@ -74,7 +80,7 @@ def run(
         result = Result(run_study(loaded, samplers, stop, show, kernel_density))
         if out is not None:
             show("", "writing the result")
-            result.save(out)
+            result.save(out, force=force)
     return result
 
 

@@ -18,6 +18,7 @@ def run(
     predictive: bool = False,
     kernel_density: bool = False,
     by: str | None = None,
+    force: bool = False,
     where: Where = Where(),
 ) -> int:
     """Compute Bayes factors with every backend, and cross-check them.
@@ -28,6 +29,8 @@ def run(
         The study file. Several, or a folder of them, make a batch with one table of results.
     by
         Make a batch of one run for each value of this column.
+    force
+        Let --out replace the result of another study, or one whose study.yaml was edited.
     sensitivity
         Sweep a constant, as r=0.1:2:50 (from, to, points) or r=0.5,0.7,1. Repeat it for a grid.
     sequential
@@ -47,6 +50,7 @@ def run(
         predictive=predictive or None,
         kernel_density=kernel_density,
         by=by,
+        force=force,
         **vars(where),
         **shared.keywords,
     )
@@ -57,7 +61,10 @@ def run(
         for backend, why in result.record["failures"].items():
             print(f"{backend} could not run: {why}", file=sys.stderr)
     if shared.out:
-        print(f"Wrote {shared.out / 'report.html'} and the tables and draws beside it.", file=sys.stderr)
+        print(
+            f"Wrote {shared.out / 'report.html'} and the tables and draws beside it. The folder holds your data.",
+            file=sys.stderr,
+        )
     return result.exit_code
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from crossbayes.evidence.estimate import Estimate, log_sum, log_sum_exp, shares
 
-# Jeffreys (1961), Theory of Probability, appendix B; the words are those of Lee and Wagenmakers (2013).
+# The cuts and the words of Lee and Wagenmakers (2013). Jeffreys (1961) cut at half powers of ten.
 _CATEGORIES = ((100, "extreme"), (30, "very strong"), (10, "strong"), (3, "moderate"), (1, "anecdotal"))
 
 

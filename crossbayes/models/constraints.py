@@ -1,5 +1,6 @@
 """Tells the substitutions in a hypothesis from its region."""
 
+import json
 import math
 
 import numpy as np
@@ -14,6 +15,8 @@ from crossbayes.models.spec import Model, Parameter
 from crossbayes.models.typecheck import Scope
 
 type Pins = dict[str, dict[int, float]]
+
+_MOST_SPELLED_OUT = 12  # elements, in a message
 
 
 def split_constraint(constraint: Expr | None, scope: Scope, model: Model) -> tuple[Pins, Expr | None]:
@@ -104,11 +107,41 @@ def _check_region(written: Expr, scope: Scope, model: Model) -> None:
             cause = f"{text_of(node)} cannot stand inside `or` or `not`: a single value has no prior mass."
             raise StudyError(cause, "Make it a hypothesis of its own, and group hypotheses under `families`.", node.at)
         cause = f"{text_of(node)} has no single meaning: the Bayes factor depends on how the limit is taken."
-        cure = (
-            "Fix a parameter at a number, or state the model that you mean as a replacement, such as\n"
-            "  H0:\n    deterministics:\n      p2: p1"
-        )
-        raise StudyError(cause, cure, node.at)
+        raise StudyError(cause, _cure_for_equality(typed, scope, model), node.at)
+
+
+def _cure_for_equality(equality: Apply, scope: Scope, model: Model) -> str:
+    opening = "Fix a parameter at a number, or state the model that you mean as a replacement"
+    match equality.args:
+        case Name(one), Name(other) if one != other and {one, other} <= model.parameters.keys():
+            first, second = (name for name in model.parameters if name in (one, other))
+            return f"{opening}, such as\n  H0:\n    deterministics:\n      {second}: {first}"
+        case Apply("index", (Name(name), i)), Apply("index", (Name(other), j)) if name == other:
+            if not any(scope.is_random(x) or scope.rank(x) for x in (i, j)) and (
+                text := _merged(name, i, j, scope, model)
+            ):
+                return f"{opening}, such as\n{text}"
+    return (
+        f"{opening}: give the hypothesis `priors` and `deterministics` of its own, in which the two are one quantity."
+    )
+
+
+def _merged(name: str, i: Expr, j: Expr, scope: Scope, model: Model) -> str | None:
+    """One element takes another's value. Arithmetic on the whole vector keeps its labels, as a list would not."""
+    parameter = model.parameters.get(name)
+    if not parameter or parameter.family.improper or parameter.family.multivariate:
+        return None
+    written, free, copies = scope.entries.priors[name], f"{name}_free", f"{name}_copies"
+    if written.size is None or parameter.shape.size > _MOST_SPELLED_OUT:
+        return None
+    kept, lost = (int(evaluate_once(x, scope.values)) for x in (i, j))
+    keys = [json.dumps(key, ensure_ascii=False) for key in parameter.shape.labels or range(parameter.shape.size)]
+    pins = " and ".join(f"{copies}[{key}] == {int(k == lost)}" for k, key in enumerate(keys))
+    size, value = text_of(written.size), f"{free} * (1 - {copies}) + {free}[{keys[kept]}] * {copies}"
+    return (
+        f"  H0:\n    priors:\n      {free}[{size}]: {text_of(written.dist)}\n      {copies}[{size}]: Normal(0, 1)\n"
+        f"    deterministics:\n      {name}: {value}\n    constraint: {pins}"
+    )
 
 
 def _check_simplex(parameter: Parameter, pinned: dict[int, float], constraint: Expr | None) -> None:

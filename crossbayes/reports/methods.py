@@ -1,25 +1,26 @@
 """A methods paragraph to paste into a paper, and the works that it cites."""
 # ruff: noqa: E501  (a reference is one line)
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 WORKS = {
     "Abril-Pla et al., 2023": "Abril-Pla, O., et al. (2023). PyMC: a modern, and comprehensive probabilistic programming framework in Python. PeerJ Computer Science, 9, e1516.",
-    "Carpenter et al., 2017": "Carpenter, B., et al. (2017). Stan: a probabilistic programming language. Journal of Statistical Software, 76(1).",
+    "Carpenter et al., 2017": "Carpenter, B., et al. (2017). Stan: a probabilistic programming language. Journal of Statistical Software, 76(1), 1-32.",
     "Gelfand and Smith, 1990": "Gelfand, A. E., and Smith, A. F. M. (1990). Sampling-based approaches to calculating marginal densities. Journal of the American Statistical Association, 85, 398-409.",
-    "Hoffman and Gelman, 2014": "Hoffman, M. D., and Gelman, A. (2014). The No-U-Turn sampler. Journal of Machine Learning Research, 15, 1593-1623.",
-    "Jeffreys, 1961": "Jeffreys, H. (1961). Theory of Probability (3rd ed.). Oxford University Press.",
-    "Lee and Wagenmakers, 2013": "Lee, M. D., and Wagenmakers, E.-J. (2013). Bayesian Cognitive Modeling. Cambridge University Press.",
-    "Meng and Wong, 1996": "Meng, X.-L., and Wong, W. H. (1996). Simulating ratios of normalizing constants via a simple identity. Statistica Sinica, 6, 831-860.",
+    "Hoffman and Gelman, 2014": "Hoffman, M. D., and Gelman, A. (2014). The No-U-Turn sampler: adaptively setting path lengths in Hamiltonian Monte Carlo. Journal of Machine Learning Research, 15, 1593-1623.",
+    "Lee and Wagenmakers, 2013": "Lee, M. D., and Wagenmakers, E.-J. (2013). Bayesian Cognitive Modeling: A Practical Course. Cambridge University Press.",
+    "Meng and Wong, 1996": "Meng, X.-L., and Wong, W. H. (1996). Simulating ratios of normalizing constants via a simple identity: a theoretical exploration. Statistica Sinica, 6, 831-860.",
     "Phan et al., 2019": "Phan, D., Pradhan, N., and Jankowiak, M. (2019). Composable effects for flexible and accelerated probabilistic programming in NumPyro. arXiv:1912.11554.",
     "Trefethen and Weideman, 2014": "Trefethen, L. N., and Weideman, J. A. C. (2014). The exponentially convergent trapezoidal rule. SIAM Review, 56, 385-458.",
     "Verdinelli and Wasserman, 1995": "Verdinelli, I., and Wasserman, L. (1995). Computing Bayes factors using a generalization of the Savage-Dickey density ratio. Journal of the American Statistical Association, 90, 614-618.",
 }  # fmt: skip
+type Record = Mapping[str, Any]
+
 _LIBRARIES = {
     "pymc": "PyMC {pymc} (Abril-Pla et al., 2023)",
     "numpyro": "NumPyro {numpyro} (Phan et al., 2019)",
-    "stan": "Stan through CmdStanPy {cmdstanpy} (Carpenter et al., 2017)",
+    "stan": "Stan (CmdStan {cmdstan} through CmdStanPy {cmdstanpy}; Carpenter et al., 2017)",
 }
 _HOW = {
     "bridge": "by bridge sampling with randomised quasi-Monte Carlo points (Meng and Wong, 1996)",
@@ -30,47 +31,97 @@ _HOW = {
 }
 
 
-def _joined(parts: list[str]) -> str:
-    return " and ".join([", ".join(parts[:-1]), parts[-1]]) if len(parts) > 1 else "".join(parts)
+def _joined(parts: Iterable[str]) -> str:
+    *first, last = parts
+    return f"{', '.join(first)} and {last}" if first else last
 
 
-def methods_paragraph(record: Mapping[str, Any]) -> tuple[str, list[str]]:
-    settings, versions, model = record["settings"], record["versions"], record["model"]
+def methods_paragraph(record: Record) -> tuple[str, list[str]]:
+    parts = (_model, _data, _samplers, _estimators, _checks)
+    paragraph = " ".join(sentence for part in parts for sentence in part(record))
+    return paragraph, [work for citation, work in WORKS.items() if citation in paragraph.replace(" (20", ", 20")]
+
+
+def _model(record: Record) -> Iterator[str]:
+    model, used = record["model"], record.get("used")  # a result of 0.2.0 does not say what was used
+
+    def entries(section: str, sign: str) -> list[str]:
+        own = model.get(section, {}).items()
+        return [f"{key} {sign} {text}" for key, text in own if used is None or key.partition("[")[0] in used[section]]
+
+    hypotheses = (f"{name} ({row['statement']})" for name, row in record["hypotheses"].items())
+    yield f"We used crossbayes {record['versions']['crossbayes']} to compute the evidence for {_joined(hypotheses)}."
+    stated = any(isinstance(each, Mapping) for each in model["hypotheses"].values())
+    for noun, section in (("likelihood", "likelihoods"), ("prior", "priors")):
+        if parts := entries(section, "~"):
+            opening = "Where a hypothesis states no other, the" if stated else "The"
+            yield f"{opening} {noun}{'s were' if len(parts) > 1 else ' was'} {_joined(parts)}."
+    if parts := [*entries("deterministics", "="), *entries("prepared", "="), *entries("constants", "=")]:
+        scaled = "; standardize() subtracts the mean and divides by the standard deviation"
+        yield f"Here {_joined(parts)}{scaled * any('standardize(' in part for part in parts)}."
+
+
+def _data(record: Record) -> Iterator[str]:
+    variables = record["data"]["variables"].items()
+    if parts := [f"{name} from {row['origin']} (n = {row['n']})" for name, row in variables if "origin" in row]:
+        yield f"We took {_joined(parts)}."
+    if dropped := sum(table["dropped"] for table in record["data"]["tables"]):
+        yield f"We left out {dropped} row{'s' * (dropped > 1)} with a missing value."
+
+
+def _samplers(record: Record) -> Iterator[str]:
+    settings, versions = record["settings"], {"cmdstan": "of an unrecorded version"} | record["versions"]
+    if backends := [
+        name for name in dict.fromkeys(row["backend"] for row in record["estimates"]) if name != "reference"
+    ]:
+        libraries = (_LIBRARIES[name].format(**versions) if name in _LIBRARIES else name for name in backends)
+        yield f"The model was compiled to {_joined(libraries)}."
+    if record["failures"]:
+        yield f"The backend{'s' * (len(record['failures']) > 1)} {_joined(record['failures'])} could not run."
+    if not (runs := record["sampling"]):
+        return
+
+    def span(key: str, asked: int) -> str:
+        counts = sorted({count for row in runs for count in row.get(key, [asked])})
+        return " to ".join(map(str, dict.fromkeys([counts[0], counts[-1]])))
+
+    yield (
+        f"Sampling used {settings['chains']} chains of the No-U-Turn sampler (Hoffman and Gelman, 2014), with "
+        f"{span('warm_up', settings['tune'])} warm-up iterations and {span('draws_a_chain', settings['draws'])} draws a chain, "
+        f"from the seed {settings['seed']}."
+    )
+    if remedies := sorted({remedy for row in runs for remedy in row["remedies"]}):
+        yield f"Runs that sampled poorly were repeated ({', '.join(remedies)})."
+    if record["agreement"].get("repeated"):
+        yield "Runs that first disagreed were drawn afresh, and the second draws were kept."
+
+
+def _estimators(record: Record) -> Iterator[str]:
     methods = dict.fromkeys(row["method"] for row in record["estimates"])
-    backends = [name for name in dict.fromkeys(row["backend"] for row in record["estimates"]) if name != "reference"]
-    priors = [f"{name} ~ {text}" for name, text in model.get("priors", {}).items()]
-    constants = [f"{name} = {text}" for name, text in model.get("constants", {}).items()]
-    sentences = [
-        f"We used crossbayes {versions['crossbayes']} to compute the evidence for {_joined([f'{name} ({row["statement"]})' for name, row in record['hypotheses'].items()])}."
-    ]
-    sentences += [f"The priors were {_joined(priors)}{f', with {_joined(constants)}' * bool(constants)}."] * bool(
-        priors
-    )
-    if backends:
-        sentences.append(
-            f"The model was compiled to {_joined([_LIBRARIES[name].format(**versions) if name in _LIBRARIES else name for name in backends])}."
-        )
-    if record["sampling"]:
-        remedies = sorted({remedy for row in record["sampling"] for remedy in row["remedies"]})
-        sentences.append(
-            f"Each ran {settings['chains']} chains of the No-U-Turn sampler (Hoffman and Gelman, 2014), with up to {settings['tune']} warm-up "
-            f"iterations and {settings['draws']} draws a chain, from the seed {settings['seed']}"
-            + (f"; runs that sampled poorly were repeated ({', '.join(remedies)})." if remedies else ".")
-        )
-    sentences.append(
-        f"Marginal likelihoods were computed {_joined([_HOW[method] for method in methods if method in _HOW])}."
-    )
+    if ways := [_HOW[method] for method in methods if method in _HOW]:
+        yield f"Marginal likelihoods were computed {_joined(ways)}."
     if "savage_dickey" in methods:
-        sentences.append(
-            "Nested hypotheses were also compared by the Savage-Dickey ratio, from conditional ordinates (Gelfand and Smith, 1990; Verdinelli and Wasserman, 1995)."
-        )
-    levels = list(dict.fromkeys(check["level"] for check in record["agreement"]["checks"]))
-    outcome = "passed" if record["agreement"]["passed"] else "FAILED"
-    sentences.append(
-        f"The computations {outcome} a cross-check at the {_joined(levels)} level{'s' * (len(levels) > 1)}."
-    )
-    sentences.append(
-        "We report the most accurate reliable estimate with its numerical error, and name its strength on Jeffreys' scale (Jeffreys, 1961; Lee and Wagenmakers, 2013)."
-    )
-    paragraph = " ".join(sentences)
-    return paragraph, [work for citation, work in WORKS.items() if citation in paragraph]
+        yield "Nested hypotheses were also compared by the Savage-Dickey ratio, from conditional ordinates (Gelfand and Smith, 1990; Verdinelli and Wasserman, 1995)."
+
+
+def _checks(record: Record) -> Iterator[str]:
+    """Only what at least two backends have computed reliably counts as cross-checked."""
+    rows, agreement = record["hypotheses"], record["agreement"]
+    witnesses = {
+        name: {row["backend"] for row in record["estimates"] if row["hypothesis"] == name and row["reliable"]}
+        for name in rows
+    }
+    reliable = [name for name, row in rows.items() if row["reliable"]]
+    for name in (name for name in rows if name not in reliable):
+        yield f"The result for {name} is UNRELIABLE: {rows[name]['reason']}."
+    if not agreement["passed"]:
+        levels = dict.fromkeys(check["level"] for check in agreement["checks"] if not check["passed"])
+        yield f"The computations FAILED a check at the {_joined(levels)} level{'s' * (len(levels) > 1)}."
+    else:
+        if crossed := [name for name in reliable if len(witnesses[name]) > 1]:
+            levels = dict.fromkeys(check["level"] for check in agreement["checks"])
+            yield f"The computations for {_joined(crossed)} passed a cross-check between backends at the {_joined(levels)} level{'s' * (len(levels) > 1)}."
+        if alone := [name for name in reliable if name not in crossed]:
+            yield f"The evidence for {_joined(alone)} rests on one backend; its density was checked against the model as written."
+    if reliable:
+        yield "We report the most accurate reliable estimate with its numerical error, and name its strength on the scale of Lee and Wagenmakers (2013)."

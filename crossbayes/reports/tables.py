@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
 
+from crossbayes.errors import listing
 from crossbayes.reports.wording import (
     METHODS,
     bayes_factor_text,
@@ -187,6 +188,9 @@ def data_table(record: Record) -> Table:
         + (f", {table['not_selected']} not selected." if table["not_selected"] else ".")
         for table in record["data"]["tables"]
     ]
+    for name, row in record["data"]["variables"].items():
+        notes += [f"{name} is {row['origin']}."] if row.get("origin", name) != name else []
+        notes += [f"The labels of {name} are {listing(row['labels'])}."] if "labels" in row else []
     shown_values = {**{k: v for k, v in record["constants"].items() if not isinstance(v, list)}, **record["prepared"]}
     notes += [", ".join(f"{name} = {number(value)}" for name, value in shown_values.items())] * bool(shown_values)
     return Table("Data", ["", "n", "mean", "sd"], rows, 1, "\n".join(notes))

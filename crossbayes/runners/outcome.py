@@ -20,7 +20,7 @@ from crossbayes.runners.launch import Progress
 from crossbayes.runners.plan import Form, Plan
 from crossbayes.runners.priors import prior_curves
 from crossbayes.runners.record import record_of
-from crossbayes.runners.resolved import model_record, resolved_files
+from crossbayes.runners.resolved import model_record, resolved_files, used_entries
 from crossbayes.runners.sampled import Sampler
 from crossbayes.runners.seeds import generator_for
 from crossbayes.runners.showing import sources_by_hypothesis
@@ -47,7 +47,11 @@ def run_study(
             _add_sequential(record, study, sampler, partial(progress, "sequential"))
         outcomes = _add_predictive(record, findings) if study.analyses.predictive else {}
     _flag_curves(record)
-    record |= {"model": model_record(study), "versions": versions_for(samplers)}
+    record |= {"model": model_record(study), "used": used_entries(study), "versions": versions_for(samplers)}
+    if "stan" in samplers:
+        from crossbayes.backends.stan import toolchain
+
+        record["versions"]["cmdstan"] = (found := toolchain.existing()) and found.version
     record = strict(record)
     seed, values = study.sampling.seed, study.checked.values
     draws = {

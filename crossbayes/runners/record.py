@@ -57,13 +57,16 @@ def record_of(findings: Findings) -> dict[str, Any]:
 
 
 def study_record(study: Study) -> dict[str, Any]:
-    values, written = study.checked.values, study.source.written
+    values, written, origins = study.checked.values, study.source.written, study.data.origins
     return {
         "constants": {name: values[name].tolist() for name in written.constants},
         "prepared": {name: float(values[name]) for name in written.prepared if values[name].ndim == 0},
         "data": {
             "tables": study.data.tables,
-            "variables": {name: _described(x) for name, x in study.data.values.items()},
+            "variables": {
+                name: _described(x) | ({"origin": origins[name]} if name in origins else {})
+                for name, x in study.data.values.items()
+            },
         },
         "settings": {
             "backends": study.backends,
@@ -90,6 +93,8 @@ def _sampling(findings: Findings) -> Iterator[dict[str, Any]]:
                 "backend": backend,
                 "hypothesis": hypothesis,
                 "draws": sum(each.diverging.size for each in chains),
+                "warm_up": sorted({part.settings.tune for part in fit.cells if part.settings}),
+                "draws_a_chain": sorted({each.diverging.shape[1] for each in chains}),
                 "divergences": sum(int(each.diverging.sum()) for each in chains),
                 "gradients": sum(int(each.steps.sum()) for each in chains),
                 "remedies": sorted({remedy for part in fit.cells for remedy in part.remedies}),

@@ -7,9 +7,11 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from crossbayes.models.expressions import text_of
+from crossbayes.models.idle import in_use
 from crossbayes.models.labels import Labels
 from crossbayes.models.spec import Entries
 from crossbayes.runners.analyses.sequential import arrivals
+from crossbayes.runners.study.constants import names_read
 from crossbayes.runners.study.load import Study
 from crossbayes.runners.study.model_files import UNCONSTRAINED
 from crossbayes.runners.study.resize import length_of
@@ -48,6 +50,24 @@ def model_record(study: Study) -> dict[str, Any]:
     return {key: section for key, section in model.items() if section}
 
 
+def used_entries(study: Study) -> dict[str, list[str]]:
+    """By section of the model, the entries on which some hypothesis's evidence depends."""
+    written = study.source.written
+    read = names_read(written, study.checked, shown_too=False)
+    used = {key: [name for name in getattr(written, key) if name in read] for key in ("constants", "prepared")}
+    for key, entries in vars(written.entries).items():
+        names = set[str]()
+        for stated, hypothesis in zip(written.hypotheses, study.checked.hypotheses, strict=True):
+            replaced = {name for section in vars(stated.replacements).values() for name in section}
+            names |= {
+                *in_use(hypothesis),
+                *hypothesis.model.likelihoods,
+                *(read & study.checked.derived.keys()),
+            } - replaced
+        used[key] = [name for name in entries if name in names]
+    return used
+
+
 def resolved_files(study: Study) -> dict[str, str]:
     """study.yaml, and under data/ a JSON table for each long group of variables."""
     values = {
@@ -82,7 +102,9 @@ def resolved_files(study: Study) -> dict[str, str]:
     }
     yaml, text = YAML(typ="safe", pure=True), io.StringIO()
     yaml.default_flow_style, yaml.sort_base_mapping_type_on_output, yaml.width = False, False, 120  # type: ignore[assignment]
-    yaml.dump({"model": model_record(study), "table": {"letter_case": "distinct"}, **settings}, text)
+    yaml.dump(
+        {"model": model_record(study), "table": {"letter_case": "distinct", "missing_values": []}, **settings}, text
+    )
     # JSON is YAML too, and keeps every digit of a number and every label as text.
     for key, section in (("analyses", analyses), ("data", values)):
         lines = [

@@ -1,6 +1,7 @@
 """Results on disk. A folder is written beside its place and swapped in whole, so a crash harms nothing."""
 
 import ctypes
+import hashlib
 import json
 import os
 import shutil
@@ -18,6 +19,7 @@ from crossbayes.runners.tidy import TABLES, as_csv, tidy_rows
 
 FORMAT = 1
 MANIFEST, JOURNAL = "manifest.json", "journal.jsonl"
+_STUDY_FILES = ("study.yaml", "data/")
 _CLUTTER = (".DS_Store", "Thumbs.db")
 
 type Writer = str | Callable[[Path], object]
@@ -83,10 +85,22 @@ def write_folder(folder: Path, kind: str, files: Mapping[str, Writer], **more: A
                 with path.open("rb") as written:
                     os.fsync(written.fileno())
             check_destination(folder, kind)
+            _copy_permissions(folder, draft)
             _swap(draft, folder)
     except OSError as error:
         cure = "Free some space or choose another folder. An earlier result there is unharmed."
         raise StudyError(f"The result could not be written to {folder}: {error.strerror or error}.", cure) from None
+
+
+def _copy_permissions(folder: Path, draft: Path) -> None:
+    """A result holds raw data, so whoever was kept out of the earlier one stays out."""
+    for new in (*draft.rglob("*"), draft):
+        if (old := folder / new.relative_to(draft)).exists():
+            shutil.copymode(old, new)
+            try:
+                os.chown(new, -1, old.stat().st_gid)
+            except PermissionError:  # the group's rights must not pass to another group
+                new.chmod(new.stat().st_mode & ~0o070)
 
 
 def _sweep(folder: Path) -> None:
@@ -112,14 +126,48 @@ def _swap(draft: Path, folder: Path) -> None:
         shutil.rmtree(earlier)
 
 
-def write_outcome(outcome: Outcome, folder: Path, pages: Mapping[str, str]) -> None:
+def _digests(files: Mapping[str, bytes]) -> dict[str, str]:
+    return {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+
+
+def check_replaceable(folder: Path, name: str, study: Callable[[], dict[str, str]]) -> None:
+    """Refuses to replace a stored study that its user has edited, or the result of another study."""
+    if (manifest := manifest_of(folder)).get("crossbayes") != "run":
+        return
+    cure = "Name another folder, or replace it with --force (in Python, force=True)."
+    paths = {
+        own: folder / own for own in manifest["files"] if own.startswith(_STUDY_FILES) and (folder / own).is_file()
+    }
+    stored = _digests({own: path.read_bytes() for own, path in paths.items()})
+    for own, path in paths.items():
+        # Without digests, the times tell: the manifest is written last.
+        is_newer = path.stat().st_mtime > (folder / MANIFEST).stat().st_mtime + 2
+        if stored[own] != manifest["digests"].get(own) if "digests" in manifest else is_newer:
+            raise StudyError(f"{path} has been edited, and the new result would replace it.", cure)
+    try:
+        earlier = json.loads((folder / "result.json").read_bytes())["study"]
+    except (OSError, ValueError, KeyError):  # a damaged result is worth nothing
+        return
+    if Path(earlier).name != Path(name).name and stored != _digests(_encoded(study())):
+        raise StudyError(f"{folder} holds the result of another study, {earlier}.", cure)
+
+
+def _encoded(texts: Mapping[str, str]) -> dict[str, bytes]:
+    return {name: text.encode("utf-8", "replace") for name, text in texts.items()}
+
+
+def write_outcome(outcome: Outcome, folder: Path, pages: Mapping[str, str], force: bool = False) -> None:
+    study = outcome.study()
+    if not force:
+        check_replaceable(folder, outcome.record["study"], lambda: study)
+
     def write_draws(tree: Callable[[], Any], path: Path) -> None:
         path.write_bytes(tree().to_netcdf(engine="h5netcdf"))  # HDF5 itself can crash on a full disk
 
     files: dict[str, Writer] = {"result.json": json.dumps(outcome.record, allow_nan=False, indent=1), **pages}
     files["priors.json"] = json.dumps(outcome.priors(), allow_nan=False)
     files |= {f"tables/{name}.csv": as_csv(rows) for name in TABLES if (rows := tidy_rows(outcome.record, name))}
-    files |= {f"programs/{name}": source for name, source in outcome.programs.items()} | outcome.study()
+    files |= {f"programs/{name}": source for name, source in outcome.programs.items()} | study
     draws, numbers = [], {name: i for i, name in enumerate(outcome.record["hypotheses"], 1)}
     for (backend, hypothesis), tree in outcome.draws.items():
         # A name may hold a slash, or differ from another only by case, so the number is what makes it unique.
@@ -132,7 +180,7 @@ def write_outcome(outcome: Outcome, folder: Path, pages: Mapping[str, str]) -> N
         )
         files[name] = partial(write_draws, tree)
         draws.append({"backend": backend, "hypothesis": hypothesis, "file": name})
-    write_folder(folder, "run", files, draws=draws)
+    write_folder(folder, "run", files, draws=draws, digests=_digests(_encoded(study)))
 
 
 def _check_format(folder: Path, manifest: Mapping[str, Any]) -> None:
@@ -167,7 +215,7 @@ def read_outcome(folder: Path) -> Outcome:
         return {name: (folder / name).read_text(encoding="utf-8") for name in inside if name.startswith(prefixes)}
 
     try:
-        record, study = json.loads(texts("result.json")["result.json"]), texts("study.yaml", "data/")
+        record, study = json.loads(texts("result.json")["result.json"]), texts(*_STUDY_FILES)
         priors = json.loads(texts("priors.json")["priors.json"])
         trees = {
             (row["backend"], row["hypothesis"]): xarray.load_datatree(folder / row["file"], engine="h5netcdf")

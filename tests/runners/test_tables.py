@@ -114,7 +114,7 @@ def test_numbers_survive_any_separator_and_decimal_mark(tmp_path_factory, number
         (CLEAN + "Total,,1218.75\n", "line 6.*summary"),
         (CLEAN + "Mean (n = 4),,304.7\nSD,,600\nSource: made up,,\n", "summary"),
         (CLEAN.replace("score", "score,note").replace("4.5", '4.5,"late').replace("17", "17,ok"), "line 2.*swallows"),
-        ("score group id\n1 club 7\n  club 8\n", "line 3.*blank"),
+        ("score group id\n1 club 7\n  club 8\n", "(?s)line 3.*blank"),
         ("", "empty"),
     ],
 )

@@ -9,8 +9,9 @@ model:
       Normal group effects of sd r, in units of the residual sd, with Jeffreys' priors on the grand mean and
       that sd.
     source: >-
-      The fixed-g form of Rouder, Morey, Speckman and Province (2012), Default Bayes factors for ANOVA
-      designs; orders as in Klugkist, Laudy and Hoijtink (2005).
+      The fixed-g form of Rouder, Morey, Speckman and Province (2012), Default Bayes factors for ANOVA designs;
+      orders as in Klugkist, Laudy and Hoijtink (2005). JASP's default puts a prior on g, and gives another
+      Bayes factor.
   constants:  # change one for a run with --set r=1
     r: 0.5  # the scale of the prior on the effect size
   prepared:  # functions of the data; single numbers appear in the result

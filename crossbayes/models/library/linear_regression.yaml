@@ -9,8 +9,9 @@ model:
       Independent normal coefficients of the standardised predictors, in units of the residual sd, with
       Jeffreys' priors on the intercept and that sd.
     source: >-
-      The conjugate regression of Raftery, Madigan and Hoeting (1997), Bayesian model averaging for linear
-      regression models, with improper priors on the shared parameters.
+      The form, but not the scale, of the conjugate regression of Raftery, Madigan and Hoeting (1997), Bayesian
+      model averaging for linear regression models. They use 2.85 where r is 0.5 here, and proper priors on the
+      shared parameters. JASP's default prior differs, and gives another Bayes factor.
   constants:  # change one for a run with --set r=1
     r: 0.5  # the scale of the prior on the effect size
   prepared:  # functions of the data; single numbers appear in the result

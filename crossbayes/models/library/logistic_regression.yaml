@@ -8,7 +8,8 @@ model:
     priors: >-
       Independent normal log odds ratios for one sd of each predictor, and a wide normal intercept.
     source: >-
-      Weakly informative normal priors, as in Gelman, Hill and Vehtari (2020), Regression and Other Stories.
+      Normal priors on standardised predictors, as in Gelman, Hill and Vehtari (2020), Regression and Other
+      Stories, but narrower. Their default sd is 2.5, where r is 1 here.
   constants:
     r: 1  # the sd of the prior on each coefficient
   prepared:  # functions of the data; single numbers appear in the result

@@ -1,6 +1,8 @@
 """Turns a table's cells into numbers or labels, and refuses to guess."""
 
+import math
 import re
+import string
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import chain
@@ -14,8 +16,9 @@ from crossbayes.models.spec import Array
 from crossbayes.runners.study.schema import TableOptions
 from crossbayes.runners.study.tables import Cells, Table, tidy
 
-MISSING_LABELS = ("", "na", "n/a", "#n/a", "nan", "null")
-_WORDS = dict.fromkeys((*MISSING_LABELS, ".", "-", "none"), np.nan) | {"true": 1.0, "false": 0.0}
+MISSING_LABELS = ("", "na", "n/a", "#n/a", "nan", "null", "#null!")
+_STATA = tuple(f".{letter}" for letter in string.ascii_lowercase)
+_WORDS = dict.fromkeys((*MISSING_LABELS, *_STATA, ".", "-", "none"), np.nan) | {"true": 1.0, "false": 0.0}
 _AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _FORMS = {
     mark: re.compile(
@@ -24,6 +27,18 @@ _FORMS = {
     )
     for mark, other in (".,", ",.")
 }
+
+
+def is_missing(cell: str) -> bool:
+    """Among numbers."""
+    return math.isnan(_WORDS.get(cell.strip().casefold(), 0))
+
+
+def same_number(cell: str, label: str) -> bool:
+    try:
+        return float(cell.replace(",", ".")) == float(label)
+    except ValueError:
+        return False
 
 
 def numbers(table: Table, column: str, chosen: NDArray[np.intp], options: TableOptions, at: Place | None) -> Array:
@@ -77,6 +92,8 @@ def _written_numbers(
             cure = (
                 f"Write it as a plain number with the decimal mark {mark!r}, or leave the cell empty if it is missing."
             )
+            if clean.startswith("="):
+                cure = "It is a formula without a value. Open the workbook in a spreadsheet program, and save it."
             raise StudyError(f"{text!r} is not a number.", cure, place(text))
     return np.array([meanings[text] for text in texts])
 

@@ -8,18 +8,18 @@ from crossbayes.models.idle import in_use
 from crossbayes.models.spec import CheckedModel, Deterministic, WrittenModel
 
 
-def _constants_behind(exprs: Iterable[Expr], written: WrittenModel, checked: CheckedModel) -> list[str]:
+def _names_behind(exprs: Iterable[Expr], written: WrittenModel, checked: CheckedModel) -> set[str]:
     meanings = checked.derived | written.constants | written.prepared
     found, pending = set[str](), list(names_in(*exprs))
     while pending:
         if (name := pending.pop()) not in found:
             found.add(name)
             pending += names_in(meanings[name]) if name in meanings else ()
-    return [name for name in written.constants if name in found]
+    return found
 
 
-def _read(written: WrittenModel, checked: CheckedModel, shown_too: bool) -> list[str]:
-    """The constants on which an evidence depends; or also those that only change what is shown."""
+def names_read(written: WrittenModel, checked: CheckedModel, shown_too: bool) -> set[str]:
+    """The names on which an evidence depends; or also those that only change what is shown."""
     exprs: list[Expr] = list(written.prepared.values()) if shown_too else []
     for stated, hypothesis in zip(written.hypotheses, checked.hypotheses, strict=True):
         model, used, priors = hypothesis.model, in_use(hypothesis), written.entries.priors | stated.replacements.priors
@@ -32,13 +32,14 @@ def _read(written: WrittenModel, checked: CheckedModel, shown_too: bool) -> list
             exprs += [size] if name in model.parameters and (size := priors[name].size) else []
         exprs += [expr for name, dist in model.likelihoods.items() for expr in (Name(name), *dist.expressions)]
         exprs += [stated.constraint] if stated.constraint else []
-    return _constants_behind(exprs, written, checked)
+    return _names_behind(exprs, written, checked)
 
 
 def check_constants(
     written: WrittenModel, checked: CheckedModel, settings: Iterable[tuple[str, Place | None]], swept: bool
 ) -> None:
-    read = _read(written, checked, shown_too=not swept)
+    names = names_read(written, checked, shown_too=not swept)
+    read = [name for name in written.constants if name in names]
     for name, at in settings:
         if name in written.constants and name not in read:
             cause = (

@@ -92,7 +92,21 @@ def read_model(model: ModelFile, document: Document, keys: Keys, depth: int = 0)
     for family, members in (model.families or {}).items():
         _check_family(members, names, document.place(*keys, "families", family))
     overridden = tuple(name for name in constants if name in old.constants)
-    return ModelSource(written, weights, base.families | (model.families or {}), model.about or base.about, overridden)
+    about = model.about or base.about
+    if about and not model.about and _is_another_model(old, written):
+        about = About(source=f"Adapted from {model.extends}, with other priors or likelihoods.")
+    return ModelSource(written, weights, base.families | (model.families or {}), about, overridden)
+
+
+def _is_another_model(old: WrittenModel, new: WrittenModel) -> bool:
+    """Other constants, other constraints and more derived quantities leave a model's description true."""
+    before, after = old.entries, new.entries
+    return (
+        (before.priors, before.likelihoods) != (after.priors, after.likelihoods)
+        or any(after.deterministics.get(name) != expr for name, expr in before.deterministics.items())
+        or any(new.prepared.get(name) != expr for name, expr in old.prepared.items())
+        or any(each.replacements != Entries() and each not in old.hypotheses for each in new.hypotheses)
+    )
 
 
 def _extended(name: str, document: Document, at: Place, depth: int) -> ModelSource:

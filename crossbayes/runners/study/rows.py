@@ -1,6 +1,6 @@
 """Lines up the rows of variables that meet element by element, drops incomplete ones, and accounts for every row."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ class Data:
     positions: dict[str, NDArray[np.intp]]  # of each value's row in its table, for those that come from one
     numeric: set[str]  # the others serve as labels only
     tables: list[dict[str, Any]]
+    origins: dict[str, str] = field(default_factory=dict)  # the columns and labels of those that come from a table
 
 
 def line_up(variables: list[Variable], needs: Needs, options: TableOptions, warnings: list[str]) -> Data:
@@ -36,7 +37,16 @@ def line_up(variables: list[Variable], needs: Needs, options: TableOptions, warn
     values = {name: value if value.dtype.kind == "f" else factorise(value) for name, value in final.items()}
     together = [[variable.name for variable in group] for group in groups.values()]
     positions = {variable.name: variable.positions for variable in kept if variable.table}
-    return Data(values, together, positions, needs.numeric, _accounts(variables, kept))
+    origins = {variable.name: _origin(variable) for variable in variables if variable.table}
+    return Data(values, together, positions, needs.numeric, _accounts(variables, kept), origins)
+
+
+def _origin(variable: Variable) -> str:
+    conditions = [
+        f"{column} is {' or '.join(map(str, labels if isinstance(labels, list) else [labels]))}"
+        for column, labels in variable.where.items()
+    ]
+    return ", ".join(variable.columns) + f" where {' and '.join(conditions)}" * bool(conditions)
 
 
 def _rows(variable: Variable, which: NDArray[Any]) -> Variable:

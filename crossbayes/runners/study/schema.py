@@ -87,6 +87,7 @@ class TableOptions(Strict):
     file: str | None = None
     key: Text | None = Field(None, description="The column that pairs rows across selections.")
     missing: Literal["drop", "error"] = "drop"
+    missing_values: list[Text] | None = Field(None, description="Codes for a missing value; [] if there are none.")
     letter_case: Literal["error", "merge", "distinct"] = Field("error", description="For labels such as Low and low.")
     sheet: Text | None = None
     encoding: str | None = None

@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 
 from crossbayes.errors import Place, StudyError, listing, suggestion
 from crossbayes.runners.study import cells
+from crossbayes.runners.study.codes import blank_levels, check_no_code, without_declared
 from crossbayes.runners.study.document import Document
+from crossbayes.runners.study.formats import read_table
 from crossbayes.runners.study.needs import Needs
 from crossbayes.runners.study.schema import Selection, TableOptions, validated
-from crossbayes.runners.study.tables import Table, read_table, table_of_frame
+from crossbayes.runners.study.tables import Cells, Table, table_of_frame
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Variable:
     columns: tuple[str, ...]
     table: Table | None = None
     positions: NDArray[np.intp] = field(default_factory=lambda: np.zeros(0, dtype=np.intp))
+    where: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def missing(self) -> NDArray[np.bool_]:
@@ -64,13 +67,12 @@ def split_table(needs: Needs, sources: Sources, column: str, warnings: list[str]
         cause = f"To be split by {column}, the study must take its rows from one table."
         raise StudyError(cause, "Name it under `table`, and give no variable a `file` of its own.", at)
     table = _tables(selections, sources, [column])[None]
-    levels, codes = cells.labels(table.column(column, None))
-    levels = cells.settled_case(levels, sources.options, Place(table.name, entry=f"column {column}"), cells.as_a_group)
+    levels, codes = _groups(table.labelled(column, None), sources.options, Place(table.name, entry=f"column {column}"))
     groups: dict[str, list[NDArray[np.intp]]] = {}
     for level, rows in zip(
         levels, np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))), strict=False
     ):
-        groups.setdefault("" if level.casefold() in cells.MISSING_LABELS else level, []).append(rows)
+        groups.setdefault(level, []).append(rows)
     if blank := groups.pop("", None):
         _without_a_label(table, column, np.concatenate(blank), sources.options, warnings)
     if not groups:
@@ -88,6 +90,7 @@ def select_variables(needs: Needs, sources: Sources, warnings: list[str]) -> lis
         if name not in selections
     ]
     tables = _tables(selections, sources)
+    warnings += [note for table in tables.values() for note in table.notes]
     for name, (selection, at) in selections.items():
         table = tables.get(selection.file)
         if name not in sources.entries and (table is None or name not in table.columns):
@@ -126,11 +129,13 @@ def _tables(selections: Selections, sources: Sources, more: Sequence[str] = ()) 
             sources.document.place("table"),
         )
         if isinstance(source, Path):
-            tables[file] = read_table(source, sources.options, dict.fromkeys(names), at)
+            tables[file] = without_declared(
+                read_table(source, sources.options, dict.fromkeys(names), at), sources.options
+            )
         elif isinstance(source, Table):
             tables[file] = source
         elif source is not None:
-            tables[file] = table_of_frame(source, dict.fromkeys(names))
+            tables[file] = without_declared(table_of_frame(source, dict.fromkeys(names)), sources.options)
     return tables
 
 
@@ -156,22 +161,25 @@ def _literal(name: str, entry: Any, numeric: bool, options: TableOptions, at: Pl
             )
             raise StudyError(f"{name} is used as a number, but it holds {str(odd[0])[:60]!r}.", cure, at)
         if odd:
-            return Variable(
-                name, _labels(["" if item is None else str(item) for item in items], options, at), at, (name,)
-            )
+            texts = [
+                str(text) if item is not None or str(text) == "NA" else ""
+                for item, text in zip(items, given, strict=True)
+            ]
+            return Variable(name, _labels(texts, options, at), at, (name,))
         values = np.array(items, dtype=float).reshape(given.shape)
     if np.isinf(values).any() or (values.ndim == 0 and np.isnan(values)):
         raise StudyError(f"{name} holds a value that is not finite.", "Correct it.", at)
     return Variable(name, values, at, (name,))
 
 
+def _groups(column: Cells, options: TableOptions, at: Place | None) -> tuple[list[str], NDArray[np.intp]]:
+    levels, codes = cells.labels(column)
+    return blank_levels(cells.settled_case(levels, options, at, cells.as_a_group), codes, options, at), codes
+
+
 def _labels(column: Any, options: TableOptions, at: Place | None) -> NDArray[Any]:
     """Whole numbers if every label is one, so that they sort as numbers and can serve as positions or sizes."""
-    levels, codes = cells.labels(column)
-    levels = [
-        "" if level.casefold() in cells.MISSING_LABELS else level
-        for level in cells.settled_case(levels, options, at, cells.as_a_group)
-    ]
+    levels, codes = _groups(column, options, at)
     if all(level.removeprefix("-").isdecimal() and len(level) < 16 for level in levels if level):
         return np.array([float(level or "nan") for level in levels])[codes]
     return np.array(levels)[codes]
@@ -203,25 +211,29 @@ def _selected(
         )
         values = values if selection.columns else values[:, 0]
     else:
-        texts = table.column(_columns(selection)[0], at)
+        texts = table.labelled(_columns(selection)[0], at)
         values = _labels(
             [str(texts[i]) for i in positions], options, Place(table.name, entry=f"column {selection.column}")
         )
-    return Variable(name, values, at, tuple(_columns(selection)), table, positions)
+    if options.missing_values is None and values.dtype.kind == "f":
+        for column, own in zip(_columns(selection), values.reshape(len(values), -1).T, strict=True):
+            check_no_code(own, table, column, positions)
+    return Variable(name, values, at, tuple(_columns(selection)), table, positions, selection.where)
 
 
 def _matching(
     table: Table, column: str, wanted: list[Any], options: TableOptions, at: Place | None, warnings: list[str]
 ) -> NDArray[np.bool_]:
-    levels, codes = cells.labels(table.column(column, at))
+    levels, codes = cells.labels(table.labelled(column, at))
+    words = {cells.label_of(value): cells.label_of(word) for value, word in table.value_labels.get(column, {}).items()}
     chosen: list[int] = []
-    for label in map(cells.label_of, wanted):
+    for label in (each if each in words.values() else words.get(each, each) for each in map(cells.label_of, wanted)):
         spellings = {cells.folded(label), {"true": "1", "false": "0"}.get(label, label)}
         found = [i for i, level in enumerate(levels) if cells.folded(level) in spellings]
         if not found or (
             "." in label and label not in wanted
         ):  # 0.5 may be written 0,50; but 1,000 is not taken for 1 while there is a 1
-            found = [i for i, level in enumerate(levels) if i in found or _same_number(level, label)]
+            found = [i for i, level in enumerate(levels) if i in found or cells.same_number(level, label)]
         if options.letter_case == "distinct":
             found = [i for i in found if levels[i] == label or cells.folded(levels[i]) != cells.folded(label)]
         cells.settled_case([levels[i] for i in found], options, Place(table.name, entry=f"column {column}"))
@@ -247,10 +259,3 @@ def _without_a_label(
             at = Place(table.name, int(table.rows[rows.min()]), f"column {column}")
             raise StudyError("This value is missing.", "Fill it in, or set missing: drop.", at)
         warnings.append(f"{count} row{'s' * (count > 1)} of {table.name} left out: no value in the column {column}.")
-
-
-def _same_number(level: str, label: str) -> bool:
-    try:
-        return float(level.replace(",", ".")) == float(label)
-    except ValueError:
-        return False
