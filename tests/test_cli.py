@@ -105,10 +105,11 @@ def test_check_takes_a_folder_and_writes_json_and_junit(tmp_path):
 def test_an_interrupted_run_leaves_no_process_and_no_cache_entry(tmp_path, how):
     state = command("run", FITNESS, "--backends", "stan") and command_json("doctor")["backends"]["stan"]["state"]
     environment = os.environ | {"CROSSBAYES_CACHE": str(tmp_path), "CMDSTAN": state.split(" in ")[1]}
+    environment["TMPDIR"] = str(tmp_path)
     process = subprocess.Popen(
         [sys.executable, "-m", "crossbayes", "run", FITNESS], env=environment, stderr=subprocess.PIPE, text=True
     )
-    while not list(tmp_path.glob("stan/*.partial/model.hpp")):
+    while not list(tmp_path.glob("*/*/model.hpp")):
         assert process.poll() is None
         time.sleep(0.1)
     children = psutil.Process(process.pid).children(recursive=True)
@@ -118,3 +119,4 @@ def test_an_interrupted_run_leaves_no_process_and_no_cache_entry(tmp_path, how):
     assert len(children) > 3
     assert not [child for child in psutil.wait_procs(children, timeout=10)[1] if child.status() != psutil.STATUS_ZOMBIE]
     assert {path.suffix for path in (tmp_path / "stan").iterdir()} <= {".partial", ".lock"}
+    assert not list(tmp_path.rglob("model.hpp"))

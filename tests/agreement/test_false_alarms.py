@@ -101,3 +101,8 @@ def test_an_overflow_in_the_reference_does_not_count_against_a_right_program(tmp
 def test_a_share_next_to_one_raises_no_alarm():
     source = study({"p[3]": "Dirichlet([1, 1, 1])"}, {"k": "Multinomial(10000000, p)"}, data={"k": [9999000, 1000, 0]})
     assert crossbayes.check(source, backends="reference", level="density", progress=False).record["exit_code"] == 0
+
+
+def test_stans_shortcut_for_a_very_unlikely_outcome_raises_no_alarm():
+    source = study({"a": "Normal(-21, 0.1)"}, {"y": "Bernoulli(expit(a * x))"}, data={"y": [1] * 9, "x": [1] * 9})
+    assert crossbayes.check(source, backends="stan,reference", level="density", progress=False).record["exit_code"] == 0

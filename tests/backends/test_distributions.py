@@ -194,4 +194,4 @@ def test_every_catalogue_entry_has_a_row_here_and_in_every_backend():
     printed_by_rule = {*ARITHMETIC, *COMPARISONS, *CONNECTIVES, "neg", "@", "index", "list", "concat", "len"}
     for backend in (pymc, numpyro, stan):
         assert set(backend.source.DISTRIBUTIONS) == {*FAMILIES, *LOWERED_FAMILIES} - {"Discrete", "Jeffreys"}
-        assert set(backend.source.OPERATIONS) >= set(OPERATIONS) - printed_by_rule
+        assert set(backend.source.OPERATIONS) >= set(OPERATIONS) - printed_by_rule - {"disturbed"}  # the reference's

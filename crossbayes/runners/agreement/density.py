@@ -59,15 +59,23 @@ def score_written(
             some = {name: x[..., start : start + width] for name, x in parameters.items()}
             parts = log_parts(hypothesis, values, some)
             columns = (*vars(rounding_of(hypothesis, values, some, parts)).values(), *map(total, parts.values()))
+            columns = (_cut_off(hypothesis, parts), *columns)
             chunks.append([np.broadcast_to(x, min(width, count - start)) for x in columns])
-        added, sensitivity, cancelled, cancelled_here, *terms = np.hstack(chunks)
+        cut_off, added, sensitivity, cancelled, cancelled_here, *terms = np.hstack(chunks)
         joint = np.nan_to_num(np.sum(terms, axis=0), nan=-np.inf, neginf=-np.inf, posinf=-np.inf)
     finite = np.isfinite(joint)
     # By chance, the disturbances may do little at one point. They do not at most points.
     usual = np.median(sensitivity[finite & np.isfinite(sensitivity)]) if np.isfinite(sensitivity[finite]).any() else 0
-    limit = LIMIT + in_sums * (added + cancelled) + _LAST_DIGITS * (sensitivity + usual)
+    limit = LIMIT + cut_off + in_sums * (added + cancelled) + _LAST_DIGITS * (sensitivity + usual)
     error = EPSILON * (added + cancelled_here + sensitivity)
     return Written(dict(zip(parts, terms, strict=True)), joint, np.where(finite, limit, LIMIT), error)
+
+
+def _cut_off(hypothesis: Hypothesis, parts: Mapping[Term, Array]) -> Array:
+    """Stan's bernoulli_logit takes a log probability below -20 to be its logit, which is off by the probability."""
+    names = {name for name, dist in hypothesis.model.likelihoods.items() if dist.family == "Bernoulli"}
+    own = (part for term, part in parts.items() if term.role == "likelihood" and term.name in names)
+    return sum((total(np.where(part < -20, np.exp(part), 0)) for part in own), np.zeros(1))
 
 
 def difference(own: Array, written: Written, dimension: int, everywhere: bool) -> tuple[Array, Array]:
