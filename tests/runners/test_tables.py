@@ -128,6 +128,10 @@ def test_a_rare_label_that_holds_the_wanted_one_is_pointed_out(tmp_path):
     assert study.warnings == ("The label '<b>club</b>' in group is not counted as 'club'.",)
 
 
+def test_so_is_a_single_one_in_a_small_table(tmp_path):
+    assert "'cl ub' in group is not counted" in loaded(tmp_path, CLEAN + "5,cl\tub,1\n").warnings[0]
+
+
 def test_letter_case_as_the_user_states_it(tmp_path):
     content = "y,group\n1,AA\n2,Aa\n4, aa \n3,aa\n5,b\n"
     assert loaded(tmp_path, content, "anova", {}, letter_case="distinct").data.values["group"].levels == (

@@ -118,7 +118,7 @@ def _complete(group: list[Variable], options: TableOptions, warnings: list[str])
         else first.at
     )
     if options.missing == "error":
-        raise StudyError(f"A value of {first.name} is missing.", "Fill it in, or set missing: drop.", at)
+        raise StudyError(f"A row of {first.name} has a missing value.", "Fill it in, or set missing: drop.", at)
     if len({len(variable.values) for variable in group}) > 1:
         sizes = listing(f"{variable.name} has {len(variable.values)}" for variable in group)
         raise StudyError(f"These meet row by row but differ in length: {sizes}.", "Give them the same rows.", at)

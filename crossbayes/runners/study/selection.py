@@ -243,8 +243,12 @@ def _matching(
         chosen += found
         # A label that is as common as the wanted one is a group of its own; a rare one that holds it is a slip.
         counts = np.bincount(codes)
-        for i in np.flatnonzero(counts <= counts[found].sum() / 10):
-            if i not in found and len(label) > 2 and label.casefold() in levels[i].casefold():
+        for i in np.flatnonzero(counts <= max(counts[found].sum() / 10, 1)):
+            if (
+                i not in found
+                and len(label) > 2
+                and label.casefold().replace(" ", "") in levels[i].casefold().replace(" ", "")
+            ):
                 warnings.append(f"The label {levels[i]!r} in {column} is not counted as {label!r}.")
     blank = [i for i, level in enumerate(levels) if level.casefold() in cells.MISSING_LABELS and i not in chosen]
     _without_a_label(table, column, np.flatnonzero(np.isin(codes, blank)), options, warnings)
