@@ -9,7 +9,7 @@ from crossbayes.runners.agreement.derivatives import check_gradient, check_jacob
 from crossbayes.runners.plan import Plan
 from crossbayes.runners.study.load import load_study
 from crossbayes.runners.unsampled import interpreter
-from tests.helpers import study
+from tests.helpers import run, study
 
 NOISE, X = np.random.default_rng(0).normal(size=30), np.arange(-10.0, 11, 2)
 TIMESTAMPS = study(
@@ -106,3 +106,16 @@ def test_a_share_next_to_one_raises_no_alarm():
 def test_stans_shortcut_for_a_very_unlikely_outcome_raises_no_alarm():
     source = study({"a": "Normal(-21, 0.1)"}, {"y": "Bernoulli(expit(a * x))"}, data={"y": [1] * 9, "x": [1] * 9})
     assert crossbayes.check(source, backends="stan,reference", level="density", progress=False).record["exit_code"] == 0
+
+
+def test_a_gradient_inside_a_spike_raises_no_alarm():
+    source = study({"d": "Cauchy(0, 1e-12)"}, {"y": "Normal(d, 1)"}, data={"y": [7.5]})
+    assert crossbayes.check(source, backends="numpyro", level="density", progress=False).record["exit_code"] == 0
+
+
+def test_a_count_past_32_bits_is_refused_by_the_backends_that_cannot_hold_it():
+    record = run(
+        study({"p": "Beta(1, 1)"}, {"k": "Binomial(n, p)"}, data={"k": 2**31, "n": 2**32}), "pymc,stan,reference"
+    )
+    assert ["integers end" in record["failures"][name] for name in ("pymc", "stan")] == [True, True]
+    assert record["agreement"]["passed"]

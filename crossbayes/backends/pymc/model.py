@@ -59,6 +59,11 @@ def _toolchain() -> object:
 class PyMCModel:
     def __init__(self, cell: Cell, source: str, notify: Notify) -> None:
         self.cell, self.source, self.notify = cell, source, notify
+        # pm.Data keeps whole numbers in 32 bits, and a larger one would wrap around.
+        if any(
+            entry.kind == "whole" and cell.inputs[entry.name].max(initial=0) >= 2**31 for entry in cell.program.inputs
+        ):
+            raise BackendError("PyMC's integers end at 2,147,483,647, and a count is larger.", "Leave PyMC out.")
         starts = np.array([*(part.start for part in cell.layout.values()), cell.dimension])
         self.arguments = (starts, *cell.inputs.values())
 

@@ -47,16 +47,19 @@ def check_jacobian(backend: str, model: Model, cell: Cell, hypothesis: str, poin
 def check_gradient(backend: str, model: Model, hypothesis: str, points: Array, rounding: float) -> Check:
     """Along the lines between the points, which have the posterior's own scale. Two step sizes show the error."""
     directions = (np.roll(points, 1, axis=0) - points) / np.sqrt(points.shape[1])
-    log_density, gradient = model.gradient(points)
     step = float(np.clip(np.cbrt(rounding), 10 * _STEP, 0.1))
     offsets = step * np.array([1, -1, 2, -2])[:, None, None] * directions
+    heights, gradients = model.gradient(np.vstack([points, *(points + offsets[:2])]))
+    log_density, (gradient, *beside) = heights[: len(points)], np.split(gradients, 3)
     near, back, far, far_back = model.evaluate((points + offsets).reshape(-1, points.shape[1])).reshape(4, -1)
     with np.errstate(all="ignore"):
         slope, rougher = (near - back) / (2 * step), (far - far_back) / (4 * step)
         bend = np.abs(far + far_back - 4 * (near + back) + 6 * log_density) / step  # large across a kink
         size = np.nan_to_num(np.abs(gradient * directions).sum(axis=1), posinf=0)
         noise = 10 * (rounding + 4 * _EPSILON * np.abs(log_density)) / step
-        limit = 1e-4 * (1 + size) + 3 * np.abs(slope - rougher) + bend + noise
+        # Steps to both sides of a narrow spike show nothing of it, but the gradient there is quite another.
+        spike = np.nan_to_num(np.abs(((sum(beside) - 2 * gradient) * directions).sum(axis=1)), posinf=0)
+        limit = 1e-4 * (1 + size) + 3 * np.abs(slope - rougher) + bend + noise + spike
         gaps = np.nan_to_num((gradient * directions).sum(axis=1), nan=np.inf) - slope
         usable = directions.any(axis=1) & (limit < 1 + size)
     cause = "a wrong derivative, which slows the sampler"

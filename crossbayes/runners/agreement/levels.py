@@ -83,7 +83,7 @@ def worst_of_each(checks: Sequence[Check]) -> list[Check]:
     """One check for each test, hypothesis and backend, however many cells there are."""
     worst: dict[object, Check] = {}
     for check in sorted(
-        checks, key=lambda check: (not check.passed, np.nan_to_num(check.statistic) / (check.limit or 1))
+        checks, key=lambda check: (not check.passed, np.nan_to_num(check.statistic / (check.limit or 1)))
     ):
         worst[check.test, check.hypothesis, check.backends] = check
     return [worst[key] for key in dict.fromkeys((check.test, check.hypothesis, check.backends) for check in checks)]
