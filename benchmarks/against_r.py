@@ -19,15 +19,15 @@ import psutil
 from threadpoolctl import threadpool_limits
 
 from benchmarks.problems import problems
+from crossbayes.backends.processes.workers import workers_for
 from crossbayes.backends.protocol import Settings
-from crossbayes.evidence.bridge import Posterior, bridge
-from crossbayes.models.catalogue import family_of
-from crossbayes.models.expressions import Apply, Name, Number
-from crossbayes.models.program import Define, Draw
-from crossbayes.runners.plan import Form, Plan
-from crossbayes.runners.search.starts import Terrain
-from crossbayes.runners.study.load import load_study
-from crossbayes.runners.workers import workers_for
+from crossbayes.evidence.bridge.estimator import Posterior, bridge
+from crossbayes.inference.problem import Form, Plan
+from crossbayes.inference.search.starts import Terrain
+from crossbayes.models.ir.program import Define, Draw
+from crossbayes.models.language.expressions import Apply, Name, Number
+from crossbayes.models.language.families import family_of
+from crossbayes.studies.load import load_study
 
 DENSITIES = {
     "Normal": "dnorm({x}, {0}, {1}, TRUE)",

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 import tests.conftest  # noqa: F401  (it makes the planted backend visible)
-from crossbayes.runners.study.model_files import library_file
+from crossbayes.studies.model_files import library_file
 from tests.helpers import FITNESS, FITNESS_LOG_BF, run
 
 SOUND = (

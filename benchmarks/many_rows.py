@@ -14,12 +14,12 @@ import numpy as np
 import psutil
 from scipy.special import expit
 
+from crossbayes.backends.processes.engines import launch
+from crossbayes.backends.processes.workers import Worker
 from crossbayes.backends.protocol import Chains
+from crossbayes.results.run_record import record_of
 from crossbayes.runners.bench.machine import MemoryWatch, one_core
-from crossbayes.runners.launch import launch
-from crossbayes.runners.record import record_of
-from crossbayes.runners.study.load import load_study
-from crossbayes.runners.workers import Worker
+from crossbayes.studies.load import load_study
 
 
 def logistic(rows, rng):

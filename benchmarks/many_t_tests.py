@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
-from crossbayes.runners.workers import cores
+from crossbayes.backends.processes.workers import cores
 
 LOOP = """
 suppressMessages(library(BayesFactor))

@@ -3,7 +3,7 @@
 from typing import Any
 
 from crossbayes.api.checking import Agreement, check
-from crossbayes.runners.study.load import StudyLike
+from crossbayes.studies.load import StudyLike
 
 
 def assert_agreement(study: StudyLike, **options: Any) -> Agreement:

@@ -2,7 +2,7 @@
 
 from hypothesis import strategies as st
 
-from crossbayes.models.catalogue import FAMILIES, UNTRUNCATABLE
+from crossbayes.models.language.families import FAMILIES, UNTRUNCATABLE
 
 ROWS, K = 6, 3
 NAMES = [

@@ -12,10 +12,10 @@ import numpy as np
 from scipy import integrate, stats
 
 import crossbayes
-from crossbayes.models.catalogue import FAMILIES
-from crossbayes.models.expressions import FUNCTIONS
-from crossbayes.runners.study.model_files import library_file, library_summary
-from crossbayes.runners.study.schema import json_schema
+from crossbayes.models.language.expressions import FUNCTIONS
+from crossbayes.models.language.families import FAMILIES
+from crossbayes.studies.model_files import library_file, library_summary
+from crossbayes.studies.schema import json_schema
 from tests.helpers import ROOT, assert_evidence, command_json, run
 
 

@@ -9,9 +9,9 @@ from crossbayes.api.report import Report
 from crossbayes.errors import StudyError
 from crossbayes.reports.batch import batch_summary
 from crossbayes.reports.summary import Summary
+from crossbayes.results.tables.run import TABLES, Tables
 from crossbayes.runners.batch import batch_record, batch_rows, members_of, tasks_of
-from crossbayes.runners.study.load import Overrides, StudyLike
-from crossbayes.runners.tidy import TABLES, Tables
+from crossbayes.studies.load import Overrides, StudyLike
 
 if TYPE_CHECKING:
     from crossbayes.reports.drawing import Plot

@@ -11,10 +11,10 @@ from crossbayes.api.report import Report
 from crossbayes.reports.bench import bench_summary
 from crossbayes.reports.progress import progress_display
 from crossbayes.reports.summary import Summary
-from crossbayes.runners.store import check_destination
-from crossbayes.runners.study.load import Overrides, StudyLike, load_study, name_among_many, studies_in
-from crossbayes.runners.study.options import Timing, options
-from crossbayes.runners.tidy import Tables
+from crossbayes.results.store import check_destination
+from crossbayes.results.tables.run import Tables
+from crossbayes.studies.load import Overrides, StudyLike, load_study, name_among_many, studies_in
+from crossbayes.studies.options import Timing, options
 
 if TYPE_CHECKING:
     from crossbayes.reports.drawing import Plot
@@ -29,7 +29,7 @@ class Benchmark(Report):
         return bench_summary(self.record)
 
     def _tables(self) -> Tables:
-        from crossbayes.runners.bench.tables import TABLES
+        from crossbayes.results.tables.bench import TABLES
 
         return {name: partial(rows, self.record) for name, rows in TABLES.items()}
 

@@ -9,9 +9,9 @@ from crossbayes.api.recorded import Recorded
 from crossbayes.reports.junit import junit_xml
 from crossbayes.reports.progress import progress_display
 from crossbayes.reports.terminal import as_text, check_screen
-from crossbayes.runners.checking import check_studies
-from crossbayes.runners.store import check_destination, write_folder
-from crossbayes.runners.study.load import Overrides, StudyLike
+from crossbayes.results.store import check_destination, write_folder
+from crossbayes.runners.check import check_studies
+from crossbayes.studies.load import Overrides, StudyLike
 
 
 class Agreement(Recorded):

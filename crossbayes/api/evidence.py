@@ -8,8 +8,8 @@ from typing import Any
 
 from crossbayes.errors import StudyError
 from crossbayes.evidence.probabilities import jeffreys_category
+from crossbayes.inference.hand_written import evidence_of, posterior_of, scoring
 from crossbayes.reports.wording import bayes_factor_text, with_error
-from crossbayes.runners.existing import evidence_of, posterior_of, scoring
 
 
 @dataclass(frozen=True, repr=False)

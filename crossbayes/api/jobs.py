@@ -11,7 +11,7 @@ from crossbayes.api.report import Report
 from crossbayes.reports.progress import progress_bar
 from crossbayes.runners.execution.journal import Journal
 from crossbayes.runners.execution.tasks import Resources, Result, Task, execute
-from crossbayes.runners.study.options import Workers, options
+from crossbayes.studies.options import Workers, options
 
 
 @dataclass(frozen=True)

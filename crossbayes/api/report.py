@@ -10,8 +10,8 @@ from crossbayes.api.recorded import Recorded
 from crossbayes.errors import StudyError, listing
 from crossbayes.reports.summary import Summary
 from crossbayes.reports.terminal import as_text, summary_screen
-from crossbayes.runners.store import Writer, manifest_of, write_folder
-from crossbayes.runners.tidy import Tables, as_csv, plain_rows
+from crossbayes.results.store import Writer, manifest_of, write_folder
+from crossbayes.results.tables.run import Tables, as_csv, plain_rows
 
 if TYPE_CHECKING:
     from crossbayes.reports.drawing import Plot

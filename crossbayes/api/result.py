@@ -7,8 +7,8 @@ from typing import Any
 from crossbayes.api.recorded import Recorded
 from crossbayes.errors import StudyError, listing
 from crossbayes.reports.terminal import as_text, run_screen
-from crossbayes.runners.store import Outcome, write_outcome
-from crossbayes.runners.tidy import TABLES, tidy_rows
+from crossbayes.results.store import Outcome, write_outcome
+from crossbayes.results.tables.run import TABLES, tidy_rows
 
 
 class Result(Recorded):

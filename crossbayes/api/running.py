@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+from crossbayes.backends.processes.engines import samplers_for
 from crossbayes.errors import StudyError
 from crossbayes.reports.progress import progress_display
-from crossbayes.runners.launch import samplers_for
-from crossbayes.runners.store import check_destination, check_replaceable, manifest_of, read_outcome, read_record
-from crossbayes.runners.study.load import Overrides, StudyLike, load_study, studies_in
+from crossbayes.results.store import check_destination, check_replaceable, manifest_of, read_outcome, read_record
+from crossbayes.studies.load import Overrides, StudyLike, load_study, studies_in
 
 if TYPE_CHECKING:
     from crossbayes.api.batches import Batch
@@ -70,12 +70,12 @@ def run(
     if out is not None:
         check_destination(Path(out))
     if out is not None and not force:
-        from crossbayes.runners.resolved import resolved_files
+        from crossbayes.studies.resolved import resolved_files
 
         check_replaceable(Path(out), loaded.name, lambda: resolved_files(loaded))
     with progress_display(progress) as show, samplers_for(loaded.backends, show) as (samplers, stop):
         from crossbayes.api.result import Result
-        from crossbayes.runners.outcome import run_study
+        from crossbayes.runners.run.whole_run import run_study
 
         result = Result(run_study(loaded, samplers, stop, show, kernel_density))
         if out is not None:

@@ -12,16 +12,17 @@ from crossbayes.errors import StudyError
 from crossbayes.reports.calibration import calibration_summary
 from crossbayes.reports.simulation import simulation_summary
 from crossbayes.reports.summary import Summary
+from crossbayes.results.store import Writer, manifest_of
+from crossbayes.results.tables import simulation as tables
+from crossbayes.results.tables.run import Tables
 from crossbayes.runners.execution.tasks import Result
-from crossbayes.runners.simulation import saved, tables
+from crossbayes.runners.simulation import saved
 from crossbayes.runners.simulation.design import Experiment
-from crossbayes.runners.simulation.record import simulation_record
+from crossbayes.runners.simulation.design_record import simulation_record
 from crossbayes.runners.simulation.sizes import stand_ins
-from crossbayes.runners.store import Writer, manifest_of
-from crossbayes.runners.study.load import Overrides, Study, StudyLike, load_study
-from crossbayes.runners.study.options import Design, options
-from crossbayes.runners.study.schema import Analyses
-from crossbayes.runners.tidy import Tables
+from crossbayes.studies.load import Overrides, Study, StudyLike, load_study
+from crossbayes.studies.options import Design, options
+from crossbayes.studies.schema import Analyses
 
 if TYPE_CHECKING:
     from crossbayes.reports.drawing import Plot
@@ -159,7 +160,7 @@ def calibrate(
     The `datasets` (1,000) come from the prior. The other arguments are those of `simulate`.
     """
     from crossbayes.runners.simulation.calibration import CalibrationJob
-    from crossbayes.runners.simulation.verdict import calibration_record
+    from crossbayes.runners.simulation.calibration_record import calibration_record
 
     runner, design = (
         Runner(workers, scheduler, out, progress),

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from crossbayes.errors import CrossbayesError, Place, StudyError, suggestion
-from crossbayes.models.evaluate import Batch
-from crossbayes.models.labels import Labels
-from crossbayes.models.spec import Array
+from crossbayes.models.ir.model import Array
+from crossbayes.models.language.evaluate import Batch
+from crossbayes.models.language.labels import Labels
 
 type Given = Mapping[str, Array | Labels]
 

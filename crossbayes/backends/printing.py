@@ -5,7 +5,17 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from crossbayes.models.expressions import ARITHMETIC, ATOMIC, Apply, Expr, Label, Name, Number, operands, precedence
+from crossbayes.models.language.expressions import (
+    ARITHMETIC,
+    ATOMIC,
+    Apply,
+    Expr,
+    Label,
+    Name,
+    Number,
+    operands,
+    precedence,
+)
 
 HEADER = "Written by crossbayes. Data, sizes, bounds and pinned values are inputs."
 

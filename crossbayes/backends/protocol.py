@@ -12,9 +12,9 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbayes.models.evaluate import Batch
-from crossbayes.models.program import Cell, Program
-from crossbayes.models.spec import Array
+from crossbayes.models.ir.model import Array
+from crossbayes.models.ir.program import Cell, Program
+from crossbayes.models.language.evaluate import Batch
 
 type Notify = Callable[[str], None]
 

@@ -9,7 +9,7 @@ from crossbayes.cli.shared import app, emit
 @app.command(sort_key=6)
 def models(*, json: bool = False) -> int:
     """List the library's ready models."""
-    from crossbayes.runners.study.model_files import library_summary
+    from crossbayes.studies.model_files import library_summary
 
     emit(library_summary(), "models_screen", json)
     return 0
@@ -26,7 +26,7 @@ def init(model: str, /, *, out: Path | None = None) -> int:
     out
         Write it to this new .yaml file, or into this folder, instead.
     """
-    from crossbayes.runners.study.model_files import library_file, write_starter
+    from crossbayes.studies.model_files import library_file, write_starter
 
     if out is None:
         print(library_file(model).read_text(encoding="utf-8"), end="")
@@ -48,7 +48,7 @@ def doctor(*, json: bool = False) -> int:
 @app.command(sort_key=9)
 def schema() -> int:
     """Print the JSON Schema of a study file, for editors."""
-    from crossbayes.runners.study.schema import json_schema
+    from crossbayes.studies.schema import json_schema
 
     emit(json_schema(), "", as_json=True)
     return 0

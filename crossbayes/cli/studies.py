@@ -167,9 +167,9 @@ def show(
     json
         Print each program with the inputs that it takes under each hypothesis.
     """
-    from crossbayes.runners.jsonable import strict
-    from crossbayes.runners.showing import programs_of
-    from crossbayes.runners.study.load import Overrides, load_study
+    from crossbayes.results.strict_json import strict
+    from crossbayes.runners.show import programs_of
+    from crossbayes.studies.load import Overrides, load_study
 
     loaded = load_study(study, Overrides(constants=assignments(set, "--set r=0.5"), table=table))
     programs = programs_of(loaded, backend, hypothesis, noncentred)

@@ -6,7 +6,7 @@ Measuring sample quality with Stein's method). f = 1 tests the location, and a b
 
 import numpy as np
 
-from crossbayes.evidence.bridge import Posterior
+from crossbayes.evidence.bridge.estimator import Posterior
 from crossbayes.evidence.diagnostics import mcse_mean
 from crossbayes.evidence.estimate import Array
 

@@ -8,7 +8,7 @@ from typing import Any
 from markupsafe import Markup
 
 from crossbayes.errors import Place
-from crossbayes.models.expressions import (
+from crossbayes.models.language.expressions import (
     ATOMIC,
     PRECEDENCE,
     Apply,
@@ -20,7 +20,7 @@ from crossbayes.models.expressions import (
     precedence,
     text_of,
 )
-from crossbayes.models.parse import parse_constraint, parse_distribution, parse_expression
+from crossbayes.models.language.parse import parse_constraint, parse_distribution, parse_expression
 
 _NOWHERE = Place("the result")
 _SIGNS = {"-": "−", "*": "⋅", "@": "⋅", "==": "=", "!=": "≠", "<=": "≤", ">=": "≥"}

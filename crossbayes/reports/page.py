@@ -14,7 +14,7 @@ from crossbayes.reports.methods import methods_paragraph
 from crossbayes.reports.summary import Summary
 from crossbayes.reports.tables import Record, Table
 from crossbayes.reports.wording import METHODS, conclusions, failure_messages, number, verdict
-from crossbayes.runners.store import Outcome
+from crossbayes.results.store import Outcome
 
 if TYPE_CHECKING:
     from crossbayes.reports.drawing import Plot

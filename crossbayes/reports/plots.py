@@ -11,11 +11,11 @@ from matplotlib.ticker import LogLocator, MaxNLocator
 from scipy.ndimage import gaussian_filter1d
 from scipy.special import expit
 
-from crossbayes.models.spec import Array
+from crossbayes.models.ir.model import Array
 from crossbayes.reports.drawing import COLOURS, GREY, Plot, drawn, panels
 from crossbayes.reports.tables import Record, focus
 from crossbayes.reports.wording import METHODS, number, real
-from crossbayes.runners.store import Outcome
+from crossbayes.results.store import Outcome
 
 _MOST_PANELS = 6
 

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from scipy.special import expit
 
-from crossbayes.models.spec import Array
+from crossbayes.models.ir.model import Array
 from crossbayes.reports.drawing import COLOURS, GREY, Plot, panels
 from crossbayes.reports.simulation import bound_texts
 from crossbayes.reports.tables import Record, thinned

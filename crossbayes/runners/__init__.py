@@ -1,1 +1,1 @@
-"""Jobs: reading a study, running it on the backends, checking them against each other, and keeping results."""
+"""One module or package for each command, and what they share to run many tasks."""

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from crossbayes.backends.processes.engines import samplers_for, silent
 from crossbayes.errors import CrossbayesError, StudyError, listing, worst_exit_code
 from crossbayes.models import limits
+from crossbayes.results.store import FORMAT
+from crossbayes.results.tables.run import Rows, raw_rows
 from crossbayes.runners.doctor import versions_for
 from crossbayes.runners.execution.journal import digest, study_digest
 from crossbayes.runners.execution.tasks import Result, Task
-from crossbayes.runners.launch import samplers_for, silent
-from crossbayes.runners.store import FORMAT
-from crossbayes.runners.study.load import Overrides, Reading, Study, StudyLike, load_study, name_among_many
-from crossbayes.runners.tidy import Rows, raw_rows
+from crossbayes.studies.load import Overrides, Reading, Study, StudyLike, load_study, name_among_many
 
 _LEFT_OUT = ("format", "study", "model", "seconds", "versions")  # of a run's record
 
@@ -69,7 +69,7 @@ def _refused(problem: str, exit_code: int) -> Result:
 
 
 def _run(study: Study, kernel_density: bool) -> Result:
-    from crossbayes.runners.outcome import run_study
+    from crossbayes.runners.run.whole_run import run_study
 
     try:
         with samplers_for(study.backends, silent) as (samplers, stop):

@@ -6,9 +6,9 @@ from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 from crossbayes.backends.cache import cache_root
+from crossbayes.backends.processes.workers import cores, workers_for
 from crossbayes.backends.registry import DEFAULT, REFERENCE, backend_named, samplers
 from crossbayes.errors import BackendError
-from crossbayes.runners.workers import cores, workers_for
 
 
 def versions(packages: tuple[str, ...]) -> dict[str, str | None]:

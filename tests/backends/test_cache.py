@@ -6,10 +6,10 @@ import pytest
 
 from crossbayes import BackendError
 from crossbayes.backends.cache import cached
+from crossbayes.backends.processes.engines import launch
+from crossbayes.backends.processes.workers import stop_idle_workers
 from crossbayes.backends.stan import toolchain
-from crossbayes.runners.launch import launch
-from crossbayes.runners.study.load import Overrides, load_study
-from crossbayes.runners.workers import stop_idle_workers
+from crossbayes.studies.load import Overrides, load_study
 from tests.helpers import FITNESS, command
 
 

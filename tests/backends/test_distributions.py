@@ -8,15 +8,15 @@ import pytest
 from scipy import integrate, special, stats
 
 from crossbayes.backends import numpyro, pymc, stan
+from crossbayes.backends.processes.workers import workers_for
 from crossbayes.backends.reference.densities import DENSITIES
 from crossbayes.backends.reference.interpreter import Interpreter
 from crossbayes.backends.reference.written import log_terms
-from crossbayes.models.catalogue import FAMILIES, LOWERED_FAMILIES, UNTRUNCATABLE
-from crossbayes.models.evaluate import OPERATIONS
-from crossbayes.models.expressions import ARITHMETIC, COMPARISONS, CONNECTIVES
+from crossbayes.models.language.evaluate import OPERATIONS
+from crossbayes.models.language.expressions import ARITHMETIC, COMPARISONS, CONNECTIVES
+from crossbayes.models.language.families import FAMILIES, LOWERED_FAMILIES, UNTRUNCATABLE
 from crossbayes.models.passes.lower import lower
-from crossbayes.runners.study.load import load_study
-from crossbayes.runners.workers import workers_for
+from crossbayes.studies.load import load_study
 from tests.helpers import SAMPLERS, assert_evidence, run, study
 
 

@@ -9,13 +9,13 @@ from scipy import special, stats
 from scipy.integrate import quad
 
 from crossbayes.evidence import diagnostics
-from crossbayes.evidence.bridge import Posterior, bridge
+from crossbayes.evidence.bridge.estimator import Posterior, bridge
+from crossbayes.evidence.bridge.marginals import fit_sinh_arcsinh
+from crossbayes.evidence.bridge.proposal import candidate_proposals
 from crossbayes.evidence.estimate import Estimate
-from crossbayes.evidence.marginals import fit_sinh_arcsinh
 from crossbayes.evidence.modes import find_modes
 from crossbayes.evidence.probabilities import inclusion_bayes_factor, jeffreys_category, log_shares
-from crossbayes.evidence.proposal import candidate_proposals
-from crossbayes.evidence.quadrature import Integrand, integrate
+from crossbayes.evidence.quadrature.integrate import Integrand, integrate
 from crossbayes.evidence.savage_dickey import savage_dickey
 
 

@@ -5,7 +5,7 @@ import pytest
 from ruamel.yaml import YAML
 from scipy import integrate, special, stats
 
-from crossbayes.runners.study.model_files import library_file, library_names, library_summary
+from crossbayes.studies.model_files import library_file, library_names, library_summary
 from tests.helpers import ROOT, assert_evidence, log_integral, run
 
 norm, R = stats.norm.logpdf, 0.707

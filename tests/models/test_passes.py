@@ -8,12 +8,12 @@ from scipy import special, stats
 
 from crossbayes.backends.reference.interpreter import Interpreter
 from crossbayes.backends.reference.written import log_terms
-from crossbayes.models.coordinates import constrain, parameters_of, unconstrain
-from crossbayes.models.evaluate import batch_of, evaluate
+from crossbayes.models.ir.coordinates import constrain, parameters_of, unconstrain
+from crossbayes.models.language.evaluate import batch_of, evaluate
 from crossbayes.models.passes.lower import lower
 from crossbayes.models.passes.naming import Namer
 from crossbayes.models.passes.restrict import pieces_of
-from crossbayes.runners.study.load import load_study
+from crossbayes.studies.load import load_study
 from tests.helpers import FITNESS, study
 
 RNG = np.random.default_rng(0)

@@ -11,12 +11,12 @@ from ruamel.yaml import YAML
 
 from crossbayes import StudyError
 from crossbayes.errors import Place
-from crossbayes.models.catalogue import FAMILIES
-from crossbayes.models.expressions import FUNCTIONS, text_of
-from crossbayes.models.parse import parse_constraint, parse_distribution, parse_expression
+from crossbayes.models.language.expressions import FUNCTIONS, text_of
+from crossbayes.models.language.families import FAMILIES
+from crossbayes.models.language.parse import parse_constraint, parse_distribution, parse_expression
 from crossbayes.models.passes.lower import lower
-from crossbayes.runners.study.load import load_study
-from crossbayes.runners.study.model_files import library_file, library_names
+from crossbayes.studies.load import load_study
+from crossbayes.studies.model_files import library_file, library_names
 from tests.helpers import run, study
 from tests.random_studies import studies
 

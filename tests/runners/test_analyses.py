@@ -3,13 +3,13 @@ import pytest
 from scipy import stats
 
 import crossbayes
+from crossbayes.backends.processes.engines import samplers_for
 from crossbayes.backends.reference.outcomes import draw_outcomes
 from crossbayes.errors import Place
-from crossbayes.models.catalogue import FAMILIES
-from crossbayes.models.parse import parse_distribution
-from crossbayes.runners.launch import samplers_for
-from crossbayes.runners.outcome import run_study
-from crossbayes.runners.study.load import load_study
+from crossbayes.models.language.families import FAMILIES
+from crossbayes.models.language.parse import parse_distribution
+from crossbayes.runners.run.whole_run import run_study
+from crossbayes.studies.load import load_study
 from tests.backends.test_distributions import ROWS
 from tests.helpers import FITNESS, assert_close, run, study
 

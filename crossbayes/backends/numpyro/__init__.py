@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from crossbayes.backends.numpyro.source import numpyro_source
 from crossbayes.backends.protocol import Model, Notify
 from crossbayes.errors import BackendError
-from crossbayes.models.program import Cell, Program
+from crossbayes.models.ir.program import Cell, Program
 
 
 class NumPyro:

@@ -17,10 +17,10 @@ from crossbayes.backends import printing
 from crossbayes.backends.cache import cached, code_in, processor
 from crossbayes.backends.numpyro.padding import padded
 from crossbayes.backends.protocol import Chains, Notify, Settings, Start, batch_size, batches, phases, rejecting
-from crossbayes.models.evaluate import Batch
-from crossbayes.models.expressions import Name
-from crossbayes.models.program import Cell
-from crossbayes.models.spec import Array
+from crossbayes.models.ir.model import Array
+from crossbayes.models.ir.program import Cell
+from crossbayes.models.language.evaluate import Batch
+from crossbayes.models.language.expressions import Name
 
 _MOST_DENSE = 12  # dimensions; the first windows of the warm-up hold too few draws for more
 _BLOCK = 1000  # draws

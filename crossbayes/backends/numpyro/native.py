@@ -17,7 +17,7 @@ from numpyro.infer.util import log_density, potential_energy
 from crossbayes.backends.native import Given, NativePosterior, NativeScores, Probes, python_model, users_code
 from crossbayes.backends.protocol import batches, rejecting
 from crossbayes.errors import StudyError, listing
-from crossbayes.models.spec import Array
+from crossbayes.models.ir.model import Array
 
 _ONLY_MOVES_DATA = (
     "broadcast_in_dim",

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from crossbayes.models.expressions import ELEMENTWISE, Apply, Expr, Name, names_in
-from crossbayes.models.program import Cell, Define, Inputs, Observe, expressions_of
+from crossbayes.models.ir.program import Cell, Define, Inputs, Observe, expressions_of
+from crossbayes.models.language.expressions import ELEMENTWISE, Apply, Expr, Name, names_in
 
 MASK = "__mask"
 

@@ -1,9 +1,9 @@
 """Prints a program as a NumPyro model."""
 
 from crossbayes.backends.printing import HEADER, PythonPrinter, helpers_used
-from crossbayes.models.catalogue import family_of
-from crossbayes.models.expressions import Distribution, Expr, Name
-from crossbayes.models.program import Define, Draw, Factor, Observe, Program, Step
+from crossbayes.models.ir.program import Define, Draw, Factor, Observe, Program, Step
+from crossbayes.models.language.expressions import Distribution, Expr, Name
+from crossbayes.models.language.families import family_of
 
 DISTRIBUTIONS = {
     "Normal": "dist.Normal({0}, {1})",

@@ -11,7 +11,7 @@ from crossbayes.backends.cache import PIECES, name_for, programs_root
 from crossbayes.backends.protocol import Model, Notify
 from crossbayes.backends.pymc.source import pymc_source
 from crossbayes.errors import BackendError
-from crossbayes.models.program import Cell, Program
+from crossbayes.models.ir.program import Cell, Program
 
 
 def _pytensor_version() -> str | None:

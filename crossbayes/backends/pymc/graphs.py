@@ -7,7 +7,7 @@ import pytensor.tensor as pt
 from pytensor.graph import graph_replace, vectorize_graph
 
 from crossbayes.backends.printing import model_function
-from crossbayes.models.program import Cell
+from crossbayes.models.ir.program import Cell
 
 
 def compile_function(source: str, cell: Cell, batched: bool) -> Any:

@@ -36,9 +36,9 @@ from crossbayes.backends.protocol import (
 from crossbayes.backends.pymc import graphs
 from crossbayes.backends.pymc.numba_cache import remove_truncated
 from crossbayes.errors import BackendError
-from crossbayes.models.evaluate import Batch
-from crossbayes.models.program import Cell
-from crossbayes.models.spec import Array
+from crossbayes.models.ir.model import Array
+from crossbayes.models.ir.program import Cell
+from crossbayes.models.language.evaluate import Batch
 
 sys.setrecursionlimit(50_000)  # pickling follows a graph to its full depth
 LINKER = pytensor.config.linker

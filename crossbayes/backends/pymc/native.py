@@ -13,7 +13,7 @@ from pytensor.graph import ancestors, graph_replace
 from crossbayes.backends.native import Given, NativePosterior, NativeScores, Probes, python_model, users_code
 from crossbayes.backends.protocol import rejecting
 from crossbayes.errors import StudyError, listing
-from crossbayes.models.spec import Array
+from crossbayes.models.ir.model import Array
 
 
 def _to_unconstrained(model: Any) -> Any:

@@ -9,7 +9,7 @@ from nutpie.compiled_pyfunc import from_pyfunc
 
 from crossbayes.backends.protocol import Chains, Settings, Start, is_correlated, phases
 from crossbayes.backends.pymc.model import PyMCModel
-from crossbayes.models.spec import Array
+from crossbayes.models.ir.model import Array
 
 
 class NutpieModel(PyMCModel):

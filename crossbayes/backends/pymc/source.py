@@ -1,8 +1,8 @@
 """Prints a program as a PyMC model."""
 
 from crossbayes.backends.printing import HEADER, PythonPrinter, helpers_used
-from crossbayes.models.expressions import Distribution, Expr, Name
-from crossbayes.models.program import Define, Draw, Factor, Observe, Program, Step
+from crossbayes.models.ir.program import Define, Draw, Factor, Observe, Program, Step
+from crossbayes.models.language.expressions import Distribution, Expr, Name
 
 # PyMC's class, and its keyword for each of the catalogue's arguments.
 DISTRIBUTIONS = {

@@ -10,12 +10,12 @@ from scipy.special import log_ndtr
 from crossbayes.backends.reference.interpreter import score_step
 from crossbayes.backends.reference.log_scale import STRETCHED, StretchedDraws
 from crossbayes.backends.reference.tails import TAILS, log_mass, quantile_by_logs
-from crossbayes.models.catalogue import arguments_of
-from crossbayes.models.coordinates import bounds_of
-from crossbayes.models.evaluate import batch_of, evaluate, total
-from crossbayes.models.expressions import names_in
-from crossbayes.models.program import Cell, Define, Draw, expressions_of, steps_used
-from crossbayes.models.spec import Array
+from crossbayes.models.ir.coordinates import bounds_of
+from crossbayes.models.ir.model import Array
+from crossbayes.models.ir.program import Cell, Define, Draw, expressions_of, steps_used
+from crossbayes.models.language.evaluate import batch_of, evaluate, total
+from crossbayes.models.language.expressions import names_in
+from crossbayes.models.language.families import arguments_of
 
 _FINEST = 1e-14  # a scale, over its location, at which draws round to the location and tie
 _COSTLY = ("Gamma", "InverseGamma", "Beta", "StudentT", "HalfStudentT")  # inverted by iteration

@@ -8,8 +8,8 @@ from scipy.special import betaln, expit, gammaln, xlog1py, xlogy
 
 from crossbayes.backends.reference import large_counts
 from crossbayes.backends.reference.large_counts import is_large, log_rising
-from crossbayes.models.evaluate import OPERATIONS
-from crossbayes.models.spec import Array
+from crossbayes.models.ir.model import Array
+from crossbayes.models.language.evaluate import OPERATIONS
 
 _LOG_2, _LOG_PI = math.log(2), math.log(math.pi)
 _LOG_ROOT_2PI = 0.5 * (_LOG_2 + _LOG_PI)

@@ -6,11 +6,11 @@ import numpy as np
 
 from crossbayes.backends.protocol import batch_size, batches, rejecting
 from crossbayes.backends.reference.densities import DENSITIES
-from crossbayes.models.coordinates import complete, constrain
-from crossbayes.models.evaluate import Batch, batch_of, evaluate, total
-from crossbayes.models.expressions import Name
-from crossbayes.models.program import Cell, Draw, Factor, Observe
-from crossbayes.models.spec import Array
+from crossbayes.models.ir.coordinates import complete, constrain
+from crossbayes.models.ir.model import Array
+from crossbayes.models.ir.program import Cell, Draw, Factor, Observe
+from crossbayes.models.language.evaluate import Batch, batch_of, evaluate, total
+from crossbayes.models.language.expressions import Name
 
 _HEAVY_TAILED = ("StudentT", "Cauchy")
 _MOST_WITH_OWN_PEAKS = 30  # observations; among more, the peak of a single one has no mass

@@ -10,9 +10,9 @@ import numpy as np
 from scipy import special as sp
 
 from crossbayes.backends.reference.tails import TAILS, Tails, log1mexp
-from crossbayes.models.evaluate import OPERATIONS, Batch, evaluate
-from crossbayes.models.expressions import Apply, Expr, Name, Number, names_in
-from crossbayes.models.spec import Array
+from crossbayes.models.ir.model import Array
+from crossbayes.models.language.evaluate import OPERATIONS, Batch, evaluate
+from crossbayes.models.language.expressions import Apply, Expr, Name, Number, names_in
 
 _POWER_LAW = -100.0  # a log below which the leading term of a distribution function is exact (DLMF 8.7.1, 8.17.22)
 _PLAIN = 340.0  # the logs that a plain value keeps, so that its square is still a double

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from crossbayes.backends.reference.prior import continuous_draw
-from crossbayes.models.catalogue import family_of, support_of
-from crossbayes.models.evaluate import Batch, evaluate
-from crossbayes.models.expressions import Distribution
-from crossbayes.models.spec import Array
+from crossbayes.models.ir.model import Array
+from crossbayes.models.language.evaluate import Batch, evaluate
+from crossbayes.models.language.expressions import Distribution
+from crossbayes.models.language.families import family_of, support_of
 
 _LARGEST_RATE = 1e15  # NumPy's Poisson generator refuses much more
 _REJECTION_ROUNDS = 200

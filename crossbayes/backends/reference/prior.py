@@ -7,13 +7,13 @@ from scipy.special import gammaincinv, ndtri
 
 from crossbayes.backends.reference.densities import DENSITIES
 from crossbayes.backends.reference.tails import TAILS, quantile
-from crossbayes.models.catalogue import support_of
-from crossbayes.models.coordinates import between, bounds_of, steps_for_parameters
-from crossbayes.models.evaluate import OPERATIONS, Batch, batch_of, evaluate
-from crossbayes.models.expressions import Distribution
-from crossbayes.models.finite import possible_values
-from crossbayes.models.program import Cell, Define, Draw
-from crossbayes.models.spec import Array, Deterministic, Hypothesis, Parameter
+from crossbayes.models.ir.coordinates import between, bounds_of, steps_for_parameters
+from crossbayes.models.ir.finite_states import possible_values
+from crossbayes.models.ir.model import Array, Deterministic, Hypothesis, Parameter
+from crossbayes.models.ir.program import Cell, Define, Draw
+from crossbayes.models.language.evaluate import OPERATIONS, Batch, batch_of, evaluate
+from crossbayes.models.language.expressions import Distribution
+from crossbayes.models.language.families import support_of
 
 
 def continuous_draw(dist: Distribution, args: list[Array], lower: Array, upper: Array, uniform: Array) -> Array:

@@ -12,11 +12,11 @@ import numpy as np
 from crossbayes.backends.reference.large_counts import LARGE
 from crossbayes.backends.reference.tails import log_mass
 from crossbayes.backends.reference.written import log_parts, with_deterministics
-from crossbayes.models.catalogue import arguments_of, family_of, support_of
-from crossbayes.models.evaluate import DISTURBANCE, Batch, disturbed, evaluate, total
-from crossbayes.models.expressions import ELEMENTWISE, Apply, Distribution, Expr, Number, call, rewrite
-from crossbayes.models.program import Term
-from crossbayes.models.spec import Array, Deterministic, Hypothesis, Model
+from crossbayes.models.ir.model import Array, Deterministic, Hypothesis, Model
+from crossbayes.models.ir.program import Term
+from crossbayes.models.language.evaluate import DISTURBANCE, Batch, disturbed, evaluate, total
+from crossbayes.models.language.expressions import ELEMENTWISE, Apply, Distribution, Expr, Number, call, rewrite
+from crossbayes.models.language.families import arguments_of, family_of, support_of
 
 EPSILON = float(np.finfo(float).eps)
 _INEXACT = (*ELEMENTWISE, "@", "sum", "mean", "std", "sd")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special as sp
 
-from crossbayes.models.spec import Array
+from crossbayes.models.ir.model import Array
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from scipy.special import expit, log_ndtr
 
 from crossbayes.backends.reference.densities import DENSITIES
 from crossbayes.backends.reference.tails import log_mass
-from crossbayes.models.catalogue import family_of, support_of
-from crossbayes.models.evaluate import OPERATIONS, Batch, batch_of, evaluate, total
-from crossbayes.models.expressions import Apply, Distribution, Expr, Name, Number, call
-from crossbayes.models.program import Term
-from crossbayes.models.spec import Array, Deterministic, Hypothesis, Model, Parameter
+from crossbayes.models.ir.model import Array, Deterministic, Hypothesis, Model, Parameter
+from crossbayes.models.ir.program import Term
+from crossbayes.models.language.evaluate import OPERATIONS, Batch, batch_of, evaluate, total
+from crossbayes.models.language.expressions import Apply, Distribution, Expr, Name, Number, call
+from crossbayes.models.language.families import family_of, support_of
 
 
 def with_deterministics(

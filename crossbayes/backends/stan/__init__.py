@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from crossbayes.backends.protocol import Model, Notify
 from crossbayes.backends.stan.source import stan_data, stan_source
-from crossbayes.models.program import Cell, Program
+from crossbayes.models.ir.program import Cell, Program
 
 
 class Stan:

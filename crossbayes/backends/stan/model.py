@@ -19,10 +19,10 @@ from crossbayes.backends.protocol import Chains, Notify, Settings, Start, batche
 from crossbayes.backends.stan import toolchain
 from crossbayes.backends.stan.source import scored_steps, stan_data, stan_source
 from crossbayes.errors import BackendError
-from crossbayes.models.coordinates import constrain, unconstrain
-from crossbayes.models.evaluate import Batch
-from crossbayes.models.program import Cell
-from crossbayes.models.spec import Array
+from crossbayes.models.ir.coordinates import constrain, unconstrain
+from crossbayes.models.ir.model import Array
+from crossbayes.models.ir.program import Cell
+from crossbayes.models.language.evaluate import Batch
 
 cmdstanpy.utils.get_logger().setLevel(logging.CRITICAL)
 

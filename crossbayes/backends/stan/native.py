@@ -12,8 +12,8 @@ from crossbayes.backends.native import Given, NativePosterior, NativeScores, Pro
 from crossbayes.backends.stan import toolchain
 from crossbayes.backends.stan.model import compiled, log_prob, read_table
 from crossbayes.errors import BackendError, Place, StudyError, listing
-from crossbayes.models.labels import Labels
-from crossbayes.models.spec import Array
+from crossbayes.models.ir.model import Array
+from crossbayes.models.language.labels import Labels
 
 
 def _without_comments(source: str) -> str:

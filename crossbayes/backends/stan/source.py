@@ -5,9 +5,9 @@ import textwrap
 
 from crossbayes.backends.printing import HEADER, helpers_used
 from crossbayes.errors import BackendError
-from crossbayes.models.catalogue import is_infinite
-from crossbayes.models.coordinates import bounds_of
-from crossbayes.models.expressions import (
+from crossbayes.models.ir.coordinates import bounds_of
+from crossbayes.models.ir.program import Cell, Define, Draw, Factor, Input, Observe, Program, rank_of
+from crossbayes.models.language.expressions import (
     ATOMIC,
     Apply,
     Distribution,
@@ -20,7 +20,7 @@ from crossbayes.models.expressions import (
     precedence,
     substitute,
 )
-from crossbayes.models.program import Cell, Define, Draw, Factor, Input, Observe, Program, rank_of
+from crossbayes.models.language.families import is_infinite
 
 # {x} is the value and {n} the number of its elements. `target +=` keeps the constants that `~` would drop.
 DISTRIBUTIONS = {

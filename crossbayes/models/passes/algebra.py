@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from crossbayes.models.evaluate import evaluate_once
-from crossbayes.models.expressions import Apply, Expr, Name, Number, call, names_in, rewrite
+from crossbayes.models.language.evaluate import evaluate_once
+from crossbayes.models.language.expressions import Apply, Expr, Name, Number, call, names_in, rewrite
 
 type Range = tuple[float, float]
 type Ranges = Callable[[str], Range]

@@ -10,13 +10,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from crossbayes.models.catalogue import arguments_of, family_of, support_of
-from crossbayes.models.expressions import Distribution, Expr, Name, Number, call
+from crossbayes.models.ir.model import Array, Deterministic, Hypothesis, Model, Parameter
+from crossbayes.models.ir.program import Define, Draw, Factor, Observe, Term
+from crossbayes.models.language.expressions import Distribution, Expr, Name, Number, call
+from crossbayes.models.language.families import arguments_of, family_of, support_of
 from crossbayes.models.passes.draft import Draft
 from crossbayes.models.passes.restrict import Piece, element_name
 from crossbayes.models.passes.truncate import log_mass
-from crossbayes.models.program import Define, Draw, Factor, Observe, Term
-from crossbayes.models.spec import Array, Deterministic, Hypothesis, Model, Parameter
 
 _FLAT = Distribution("Flat", ())
 

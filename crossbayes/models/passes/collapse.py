@@ -12,12 +12,12 @@ from functools import reduce
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbayes.models.evaluate import total
-from crossbayes.models.expressions import ELEMENTWISE, Apply, Distribution, Expr, Name, call
+from crossbayes.models.ir.model import Array
+from crossbayes.models.ir.program import Factor, Observe, Step
+from crossbayes.models.language.evaluate import total
+from crossbayes.models.language.expressions import ELEMENTWISE, Apply, Distribution, Expr, Name, call
 from crossbayes.models.passes.algebra import ONE, ZERO, simplify
 from crossbayes.models.passes.draft import Draft
-from crossbayes.models.program import Factor, Observe, Step
-from crossbayes.models.spec import Array
 
 type Linear = list[tuple[Array, Expr]]  # (a column or a matrix of data, its coefficient)
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from crossbayes.models.evaluate import Batch, batch_of, evaluate
-from crossbayes.models.expressions import Expr, Name, Number, names_in
-from crossbayes.models.program import Define, Step, rank_of, ranks_after
-from crossbayes.models.spec import Array
+from crossbayes.models.ir.model import Array
+from crossbayes.models.ir.program import Define, Step, rank_of, ranks_after
+from crossbayes.models.language.evaluate import Batch, batch_of, evaluate
+from crossbayes.models.language.expressions import Expr, Name, Number, names_in
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from crossbayes.models.catalogue import arguments_of, family_of
-from crossbayes.models.evaluate import Batch, evaluate_once
-from crossbayes.models.expressions import (
+from crossbayes.models.ir.program import Draw, Input, Inputs, Observe, Program, Step, map_step, steps_used
+from crossbayes.models.language.evaluate import Batch, evaluate_once
+from crossbayes.models.language.expressions import (
     ARITHMETIC,
     Apply,
     Expr,
@@ -20,9 +20,9 @@ from crossbayes.models.expressions import (
     substitute,
     walk,
 )
+from crossbayes.models.language.families import arguments_of, family_of
 from crossbayes.models.passes.draft import Draft
 from crossbayes.models.passes.naming import Namer
-from crossbayes.models.program import Draw, Input, Inputs, Observe, Program, Step, map_step, steps_used
 
 _LEFT_IN_CODE = (*ARITHMETIC, "neg", "sqrt", "log", "exp", "whole", "position")  # when applied to literals only
 

@@ -6,16 +6,16 @@ from itertools import product
 
 import numpy as np
 
-from crossbayes.models.evaluate import Batch, batch_of, evaluate
-from crossbayes.models.finite import finite_elements, has_continuous, possible_values
+from crossbayes.models.ir.finite_states import finite_elements, has_continuous, possible_values
+from crossbayes.models.ir.model import Array, Deterministic, Hypothesis, Model, Parameter
+from crossbayes.models.ir.program import Cell
+from crossbayes.models.language.evaluate import Batch, batch_of, evaluate
 from crossbayes.models.passes.assemble import Plan, assemble
 from crossbayes.models.passes.collapse import collapse
 from crossbayes.models.passes.finish import finish
-from crossbayes.models.passes.links import use_logits
+from crossbayes.models.passes.logits import use_logits
 from crossbayes.models.passes.noncentre import noncentre
 from crossbayes.models.passes.restrict import Piece, element_name, pieces_of
-from crossbayes.models.program import Cell
-from crossbayes.models.spec import Array, Deterministic, Hypothesis, Model, Parameter
 
 COLLAPSE_FROM_ROWS = 100  # with fewer, a sampler gains nothing and the printed program reads better as written
 

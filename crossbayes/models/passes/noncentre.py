@@ -5,10 +5,10 @@ See Papaspiliopoulos, Roberts and Sköld (2007), A general framework for the par
 
 from dataclasses import replace
 
-from crossbayes.models.expressions import Distribution, Expr, Name, call, names_in
+from crossbayes.models.ir.program import Define, Draw
+from crossbayes.models.language.expressions import Distribution, Expr, Name, call, names_in
 from crossbayes.models.passes.algebra import ONE, ZERO
 from crossbayes.models.passes.draft import Draft
-from crossbayes.models.program import Define, Draw
 
 _LOCATION_SCALE = ("Normal", "Cauchy", "StudentT", "Laplace", "Logistic", "LogNormal")
 _SCALE = ("HalfNormal", "HalfCauchy", "HalfStudentT")

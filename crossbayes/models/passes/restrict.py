@@ -10,12 +10,12 @@ from functools import reduce
 
 import numpy as np
 
-from crossbayes.models.catalogue import family_of, is_infinite, support_of
-from crossbayes.models.evaluate import evaluate_once
-from crossbayes.models.expressions import COMPARISONS, ELEMENTWISE, Apply, Expr, Name, Number, call, names_in
+from crossbayes.models.ir.model import Array, Deterministic, Hypothesis, Parameter
+from crossbayes.models.ir.program import rank_of
+from crossbayes.models.language.evaluate import evaluate_once
+from crossbayes.models.language.expressions import COMPARISONS, ELEMENTWISE, Apply, Expr, Name, Number, call, names_in
+from crossbayes.models.language.families import family_of, is_infinite, support_of
 from crossbayes.models.passes.algebra import EVERYTHING, ZERO, Range, cancelled, isolate, range_of, simplify
-from crossbayes.models.program import rank_of
-from crossbayes.models.spec import Array, Deterministic, Hypothesis, Parameter
 
 type Element = tuple[str, int]
 

@@ -6,9 +6,9 @@ The libraries' own truncations cover different families and fail in the tails, s
 import math
 from collections.abc import Callable
 
-from crossbayes.models.catalogue import family_of, support_of
-from crossbayes.models.evaluate import evaluate_once
-from crossbayes.models.expressions import Distribution, Expr, Number, call
+from crossbayes.models.language.evaluate import evaluate_once
+from crossbayes.models.language.expressions import Distribution, Expr, Number, call
+from crossbayes.models.language.families import family_of, support_of
 from crossbayes.models.passes.draft import Draft
 
 _LOG_2 = math.log(2)

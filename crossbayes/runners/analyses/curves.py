@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from crossbayes.crosscheck.density import check_density, points_to_test
 from crossbayes.errors import BackendError, StudyError
 from crossbayes.evidence.estimate import Estimate
-from crossbayes.models.check import check_model
-from crossbayes.models.spec import Hypothesis
-from crossbayes.runners.agreement.density import check_density, points_to_test
-from crossbayes.runners.fits import Fit
-from crossbayes.runners.plan import Form, Plan
-from crossbayes.runners.sampled import Sampler, by_sampler
-from crossbayes.runners.study.load import Study, with_constants
-from crossbayes.runners.unsampled import by_reference
+from crossbayes.inference.estimators.bridge import Sampler, by_sampler
+from crossbayes.inference.estimators.quadrature import by_reference
+from crossbayes.inference.fits import Fit
+from crossbayes.inference.problem import Form, Plan
+from crossbayes.models.checker.check import check_model
+from crossbayes.models.ir.model import Hypothesis
+from crossbayes.studies.load import Study, with_constants
 
 _QUICKEST_FIRST = ("stan", "numpyro")  # NumPyro is quicker, but may have to compile for each point
 

@@ -10,12 +10,12 @@ import numpy as np
 from crossbayes.backends.reference.outcomes import draw_outcomes
 from crossbayes.backends.reference.prior import draw_as_written
 from crossbayes.backends.reference.written import satisfies, with_deterministics
-from crossbayes.models.evaluate import Batch
-from crossbayes.models.spec import Array, Hypothesis, Model
-from crossbayes.runners.draws import equal_draws
-from crossbayes.runners.fits import Fit
-from crossbayes.runners.plan import Plan
-from crossbayes.runners.seeds import generator_for
+from crossbayes.inference.fits import Fit
+from crossbayes.inference.problem import Plan
+from crossbayes.inference.seeds import generator_for
+from crossbayes.models.ir.model import Array, Hypothesis, Model
+from crossbayes.models.language.evaluate import Batch
+from crossbayes.results.draws import equal_draws
 
 _NUMBERS_AT_ONCE, _MOST_NUMBERS, _MOST_KEPT = 2**20, 2**25, 2**21
 _MOST_TRIES = 200  # batches of prior draws, to fill a region by rejection

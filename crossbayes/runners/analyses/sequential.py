@@ -9,16 +9,16 @@ from numpy.typing import NDArray
 
 from crossbayes.backends.protocol import Model
 from crossbayes.errors import StudyError
+from crossbayes.inference.estimators.bridge import Sampler
+from crossbayes.inference.problem import Form, Plan
 from crossbayes.models import limits
-from crossbayes.models.check import check_model
-from crossbayes.models.labels import Labels, factorise
-from crossbayes.models.program import Cell
-from crossbayes.models.spec import Array
+from crossbayes.models.checker.check import check_model
+from crossbayes.models.ir.model import Array
+from crossbayes.models.ir.program import Cell
+from crossbayes.models.language.labels import Labels, factorise
 from crossbayes.runners.analyses.curves import Point
-from crossbayes.runners.plan import Form, Plan
-from crossbayes.runners.sampled import Sampler
-from crossbayes.runners.study.load import Study
-from crossbayes.runners.study.resize import length_of, row_groups, rows_of
+from crossbayes.studies.load import Study
+from crossbayes.studies.resize import length_of, row_groups, rows_of
 
 _USUAL_POINTS = 100
 _FEWEST_ROWS = 3  # in each group; with fewer, many posteriors are barely proper

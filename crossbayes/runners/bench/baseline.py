@@ -10,7 +10,7 @@ import numpy as np
 from crossbayes.errors import StudyError, listing
 from crossbayes.models import limits
 from crossbayes.runners.bench.spread import FEWEST_TO_COMPARE, RATES, SECONDS, is_worse
-from crossbayes.runners.study.files import read_bytes
+from crossbayes.studies.files import read_bytes
 
 _COMPARED = (*SECONDS, *RATES, "peak_memory")
 _UNNOTICED_SECONDS = 0.02

@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from crossbayes.backends.processes.engines import Progress, samplers_for
 from crossbayes.backends.protocol import Settings
 from crossbayes.backends.registry import REFERENCE
+from crossbayes.crosscheck.checks import SHARED
 from crossbayes.errors import StudyError
+from crossbayes.inference.problem import Form, Plan
 from crossbayes.models import limits
-from crossbayes.models.check import check_model
-from crossbayes.models.labels import Labels
-from crossbayes.models.spec import Array
-from crossbayes.runners.agreement.checks import SHARED
-from crossbayes.runners.job import Findings, Job, Options
-from crossbayes.runners.launch import Progress, samplers_for
-from crossbayes.runners.plan import Form, Plan
-from crossbayes.runners.study.load import Study
-from crossbayes.runners.study.resize import length_of, resized, row_groups
+from crossbayes.models.checker.check import check_model
+from crossbayes.models.ir.model import Array
+from crossbayes.models.language.labels import Labels
+from crossbayes.runners.run.job import Findings, Job, Options
+from crossbayes.studies.load import Study
+from crossbayes.studies.resize import length_of, resized, row_groups
 
 
 @dataclass(frozen=True)

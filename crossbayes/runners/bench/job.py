@@ -6,20 +6,20 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
+from crossbayes.backends.processes.engines import Progress
+from crossbayes.backends.processes.workers import stop_idle_workers
 from crossbayes.backends.registry import DEFAULT, REFERENCE
 from crossbayes.errors import BackendError, StudyError
+from crossbayes.results.store import FORMAT
+from crossbayes.results.strict_json import strict
 from crossbayes.runners.bench.baseline import Baseline
 from crossbayes.runners.bench.cases import Case, cases_of, cross_checked, fault_of
 from crossbayes.runners.bench.machine import hardware
 from crossbayes.runners.bench.spread import MEASURES, ranking, summary
 from crossbayes.runners.bench.trial import quadrature_trial, trial
 from crossbayes.runners.doctor import versions_for
-from crossbayes.runners.jsonable import strict
-from crossbayes.runners.launch import Progress
-from crossbayes.runners.store import FORMAT
-from crossbayes.runners.study.load import Study
-from crossbayes.runners.study.options import Timing
-from crossbayes.runners.workers import stop_idle_workers
+from crossbayes.studies.load import Study
+from crossbayes.studies.options import Timing
 
 _RANKED = ("seconds_to_error", "ess_bulk_per_second", "gradients_per_second")
 _NUTPIE = "pymc:nutpie"

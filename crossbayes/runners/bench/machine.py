@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import psutil
 
-from crossbayes.runners.workers import cores
+from crossbayes.backends.processes.workers import cores
 
 _LOOK_EVERY = 0.05  # seconds
 

@@ -13,15 +13,15 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from crossbayes.backends.cache import PROGRAMS
+from crossbayes.backends.processes.workers import Worker
 from crossbayes.backends.protocol import Chains, Model, Settings, Start
 from crossbayes.evidence.diagnostics import convergence, ess_tail
-from crossbayes.models.program import Cell
+from crossbayes.inference.estimators.bridge import Sampler, by_sampler
+from crossbayes.inference.estimators.quadrature import by_reference
+from crossbayes.inference.fits import CellFit, Fit
+from crossbayes.inference.problem import Plan
+from crossbayes.models.ir.program import Cell
 from crossbayes.runners.bench.machine import MemoryWatch, one_core
-from crossbayes.runners.fits import CellFit, Fit
-from crossbayes.runners.plan import Plan
-from crossbayes.runners.sampled import Sampler, by_sampler
-from crossbayes.runners.unsampled import by_reference
-from crossbayes.runners.workers import Worker
 
 
 class _Stopwatch:

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from crossbayes.backends.processes.workers import Worker
 from crossbayes.backends.registry import REFERENCE
 from crossbayes.errors import BackendError, CrossbayesError, StudyError
 from crossbayes.runners.doctor import versions
-from crossbayes.runners.workers import Worker
 
 type Call = Callable[[], Any]
 

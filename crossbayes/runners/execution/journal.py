@@ -12,11 +12,11 @@ from typing import Any, Self
 import numpy as np
 
 from crossbayes.errors import StudyError
-from crossbayes.models.labels import Labels
+from crossbayes.models.language.labels import Labels
+from crossbayes.results.store import JOURNAL, Writer, check_destination, manifest_of, write_folder
 from crossbayes.runners.doctor import versions_for
-from crossbayes.runners.resolved import model_record
-from crossbayes.runners.store import JOURNAL, Writer, check_destination, manifest_of, write_folder
-from crossbayes.runners.study.load import Study
+from crossbayes.studies.load import Study
+from crossbayes.studies.resolved import model_record
 
 
 def digest(*parts: object) -> str:

@@ -10,10 +10,10 @@ from typing import Any
 
 import psutil
 
+from crossbayes.backends.processes.workers import cores
 from crossbayes.errors import CrossbayesError, StudyError
 from crossbayes.runners.execution.executors import Call, LostError, Pool, cluster, here, local, result_of
 from crossbayes.runners.execution.journal import Journal
-from crossbayes.runners.workers import cores
 
 type Result = dict[str, Any]  # as JSON holds it. One that has "retry" is not saved.
 type Advance = Callable[[int, bool], None]  # so many more items are done; and whether in an earlier run

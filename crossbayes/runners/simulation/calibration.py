@@ -14,23 +14,23 @@ import numpy as np
 from crossbayes.backends.reference.written import log_terms
 from crossbayes.backends.registry import REFERENCE
 from crossbayes.errors import StudyError, suggestion
-from crossbayes.models.check import type_model
-from crossbayes.models.evaluate import Batch
-from crossbayes.models.spec import Array, Hypothesis
-from crossbayes.runners.draws import equal_draws
+from crossbayes.inference.estimators.quadrature import within_quadrature
+from crossbayes.inference.fits import Fit
+from crossbayes.inference.problem import Plan
+from crossbayes.inference.seeds import generator_for
+from crossbayes.models.checker.check import type_model
+from crossbayes.models.ir.model import Array, Hypothesis
+from crossbayes.models.language.evaluate import Batch
+from crossbayes.results.draws import equal_draws
 from crossbayes.runners.execution.journal import digest, study_digest
 from crossbayes.runners.execution.tasks import Result, Task
-from crossbayes.runners.fits import Fit
-from crossbayes.runners.plan import Plan
-from crossbayes.runners.seeds import generator_for
 from crossbayes.runners.simulation.design import ONE_BY_ONE, check_backends
 from crossbayes.runners.simulation.evidence import Evidences, engine_of, first_plan, one_by_one
 from crossbayes.runners.simulation.sizes import at_size, size_of
 from crossbayes.runners.simulation.source import Source, simulated_names
 from crossbayes.runners.simulation.statements import parameter_of
-from crossbayes.runners.study.load import Study
-from crossbayes.runners.study.options import Design
-from crossbayes.runners.unsampled import within_quadrature
+from crossbayes.studies.load import Study
+from crossbayes.studies.options import Design
 
 LIKELIHOOD = "log likelihood"
 _DRAWS = 99  # far fewer than the effective draws of a reliable fit, so as good as independent

@@ -13,21 +13,21 @@ import numpy as np
 
 from crossbayes.backends.registry import REFERENCE
 from crossbayes.errors import BackendError, StudyError, suggestion
+from crossbayes.inference.estimators.quadrature import BEYOND_QUADRATURE, within_quadrature
+from crossbayes.inference.problem import Plan
 from crossbayes.models import limits
-from crossbayes.models.check import type_model
-from crossbayes.models.evaluate import Batch
-from crossbayes.models.expressions import Distribution, Name
-from crossbayes.models.spec import Array, Hypothesis
+from crossbayes.models.checker.check import type_model
+from crossbayes.models.ir.model import Array, Hypothesis
+from crossbayes.models.language.evaluate import Batch
+from crossbayes.models.language.expressions import Distribution, Name
 from crossbayes.runners.execution.journal import digest, study_digest
 from crossbayes.runners.execution.tasks import Result, Task
-from crossbayes.runners.plan import Plan
-from crossbayes.runners.simulation.batched import work_for_each
+from crossbayes.runners.simulation.batched_quadrature import work_for_each
 from crossbayes.runners.simulation.evidence import Evidences, engine_of, evidences_of, first_plan
 from crossbayes.runners.simulation.sizes import Size, at_size, size_of
 from crossbayes.runners.simulation.source import Source, simulated_names
-from crossbayes.runners.study.load import Study
-from crossbayes.runners.study.options import Design
-from crossbayes.runners.unsampled import BEYOND_QUADRATURE, within_quadrature
+from crossbayes.studies.load import Study
+from crossbayes.studies.options import Design
 
 ONE_BY_ONE = 10  # data sets in a task, unless they are integrated together
 PATHS = 60  # of a sequential design, kept for its plot

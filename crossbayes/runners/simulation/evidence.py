@@ -10,23 +10,23 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from crossbayes.backends.processes.workers import Worker, workers_for
 from crossbayes.backends.protocol import Model
 from crossbayes.backends.registry import REFERENCE
 from crossbayes.errors import BackendError, StudyError
 from crossbayes.evidence.estimate import Estimate
-from crossbayes.models.check import check_model
-from crossbayes.models.evaluate import Batch
-from crossbayes.models.program import Cell
-from crossbayes.models.spec import Array
+from crossbayes.inference.estimators.bridge import Sampler
+from crossbayes.inference.estimators.quadrature import reference_form
+from crossbayes.inference.fits import Fit
+from crossbayes.inference.problem import Plan
+from crossbayes.inference.seeds import seed_for
+from crossbayes.models.checker.check import check_model
+from crossbayes.models.ir.model import Array
+from crossbayes.models.ir.program import Cell
+from crossbayes.models.language.evaluate import Batch
 from crossbayes.runners.analyses.curves import cheapest_fit, quickest
-from crossbayes.runners.fits import Fit
-from crossbayes.runners.plan import Plan
-from crossbayes.runners.sampled import Sampler
-from crossbayes.runners.seeds import seed_for
-from crossbayes.runners.simulation.batched import Together, work_for_each
-from crossbayes.runners.study.load import Study
-from crossbayes.runners.unsampled import reference_form
-from crossbayes.runners.workers import Worker, workers_for
+from crossbayes.runners.simulation.batched_quadrature import Together, work_for_each
+from crossbayes.studies.load import Study
 
 _FEWEST_TOGETHER = 3
 _FROM_EXTREME_DATA = (StudyError, ArithmeticError, ValueError)  # which must cost one data set, not the job

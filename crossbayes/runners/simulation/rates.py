@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from crossbayes.models.spec import Array
+from crossbayes.models.ir.model import Array
 
 SHARES = (0.05, 0.25, 0.5, 0.75, 0.95)
 

@@ -8,14 +8,14 @@ import numpy as np
 
 from crossbayes.errors import StudyError, listing
 from crossbayes.models import limits
-from crossbayes.models.catalogue import family_of
-from crossbayes.models.expressions import Name
-from crossbayes.models.parse import normal_name
-from crossbayes.models.spec import Array, WrittenModel
-from crossbayes.runners.study.load import Study, with_constants
-from crossbayes.runners.study.needs import Needs
-from crossbayes.runners.study.options import Design
-from crossbayes.runners.study.resize import length_of, resized, row_groups
+from crossbayes.models.ir.model import Array, WrittenModel
+from crossbayes.models.language.expressions import Name
+from crossbayes.models.language.families import family_of
+from crossbayes.models.language.parse import normal_name
+from crossbayes.studies.load import Study, with_constants
+from crossbayes.studies.needs import Needs
+from crossbayes.studies.options import Design
+from crossbayes.studies.resize import length_of, resized, row_groups
 
 _COUNTED = ("Binomial", "BetaBinomial")
 _ROWS = "rows"

@@ -10,18 +10,18 @@ import numpy as np
 
 from crossbayes.backends.reference.outcomes import draw_outcomes
 from crossbayes.errors import StudyError, listing
-from crossbayes.models.check import type_model
-from crossbayes.models.data_functions import derive
-from crossbayes.models.evaluate import Batch, batch_of
-from crossbayes.models.expressions import Apply, Distribution, Expr, Name, names_outside
-from crossbayes.models.parse import normal_name
-from crossbayes.models.spec import Deterministic, Hypothesis
-from crossbayes.models.typecheck import LABELS
-from crossbayes.models.validity import check_arguments
+from crossbayes.inference.seeds import generator_for
+from crossbayes.models.checker.check import type_model
+from crossbayes.models.checker.scope import LABELS
+from crossbayes.models.checker.validity import check_arguments
+from crossbayes.models.ir.model import Deterministic, Hypothesis
+from crossbayes.models.language.data_functions import derive
+from crossbayes.models.language.evaluate import Batch, batch_of
+from crossbayes.models.language.expressions import Apply, Distribution, Expr, Name, names_outside
+from crossbayes.models.language.parse import normal_name
 from crossbayes.runners.analyses.predictive import prior_draws
-from crossbayes.runners.seeds import generator_for
 from crossbayes.runners.simulation.statements import DRAWN, check_enough, parameter_of, truth
-from crossbayes.runners.study.load import Study
+from crossbayes.studies.load import Study
 
 BLOCK = 250  # parameters are drawn for this many data sets at a time, so that none depends on how the work is divided
 _NUMBERS_AT_ONCE = 2**18

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from crossbayes.errors import Place, StudyError, listing, suggestion
-from crossbayes.models.catalogue import FAMILIES
-from crossbayes.models.expressions import (
+from crossbayes.models.ir.model import Entries, Hypothesis, WrittenHypothesis, WrittenModel, WrittenPrior
+from crossbayes.models.language.expressions import (
     REDUCTIONS,
     Apply,
     Distribution,
@@ -21,9 +21,9 @@ from crossbayes.models.expressions import (
     substitute,
     text_of,
 )
-from crossbayes.models.parse import normal_name, parse_constraint, parse_distribution, parse_expression
-from crossbayes.models.spec import Entries, Hypothesis, WrittenHypothesis, WrittenModel, WrittenPrior
-from crossbayes.runners.study.load import Study
+from crossbayes.models.language.families import FAMILIES
+from crossbayes.models.language.parse import normal_name, parse_constraint, parse_distribution, parse_expression
+from crossbayes.studies.load import Study
 
 DRAWN = " drawn"  # ends the name of the deterministic that holds a variable's stated expression
 _OWN = "DISTRIBUTION_OR_FORMULA"

@@ -1,0 +1,1 @@
+"""Runs each backend in a process of its own."""

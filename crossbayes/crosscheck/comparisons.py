@@ -1,0 +1,209 @@
+"""The statistical levels. Each comparison is a list of differences in units of their Monte Carlo errors."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from crossbayes.backends.reference.written import satisfies
+from crossbayes.evidence.bridge.estimator import REPLICATES
+from crossbayes.evidence.estimate import Estimate
+from crossbayes.evidence.stein import stein_means
+from crossbayes.inference.estimators.savage_dickey import Ratio
+from crossbayes.inference.fits import CellFit, Fit
+from crossbayes.inference.problem import Plan
+from crossbayes.models.ir.model import Array, Hypothesis
+from crossbayes.models.language.evaluate import Batch
+
+_MOST_ELEMENTS = 100  # compared between backends; the sampler level sees every coordinate
+_CHAIN_DOF = 100.0  # an error from autocorrelations is itself uncertain
+_BRIDGE_DOF = 2.0 * (REPLICATES - 1)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`sources` are the fits, as (backend, hypothesis), that fresh draws would replace."""
+
+    level: str
+    test: str
+    hypothesis: str
+    backends: tuple[str, ...]
+    sources: tuple[tuple[str, str], ...]
+    subjects: list[str]
+    differences: Array
+    errors: Array
+    dof: float
+    cause: str
+
+    @property
+    def key(self) -> object:
+        return self.level, self.test, self.hypothesis, self.backends
+
+    @property
+    def z(self) -> Array:
+        with np.errstate(all="ignore"):
+            return np.where(self.differences == 0, 0.0, np.nan_to_num(self.differences / self.errors, nan=1e300))
+
+
+def _coordinate_names(part: CellFit, hypothesis: Hypothesis) -> list[str]:
+    names = []
+    for draw in part.cell.program.draws:
+        own, name = part.cell.layout[draw.name], draw.term.name
+        elements = hypothesis.model.parameters[name].shape.element_names(name)
+        free = [elements[i] for i in hypothesis.free_elements(name)]
+        names += (
+            free
+            if len(free) == own.stop - own.start
+            else [f"{name} (coordinate {i})" for i in range(own.start, own.stop)]
+        )
+    return names
+
+
+def stein_identities(fit: Fit) -> Iterator[Comparison]:
+    subjects, found = [], []
+    for number, part in enumerate(fit.cells):
+        if part.posterior is None or part.posterior.gradient is None or part.cell.walled or not part.estimate.reliable:
+            continue
+        names = _coordinate_names(part, fit.hypothesis)
+        own = [f"the {what} of {name}" for what in ("location", "spread") for name in names]
+        where = f" in part {number + 1}" * (len(fit.cells) > 1)
+        subjects += [subject + where for subject in (*own, "the spread of all parameters together")]
+        found.append(stein_means(part.posterior.points, part.posterior.gradient))
+    if subjects:
+        means, errors = np.hstack(found)
+        name, cause = fit.hypothesis.name, "draws that do not follow the backend's own density"
+        yield Comparison(
+            "sampler",
+            "stein",
+            name,
+            (fit.backend,),
+            ((fit.backend, name),),
+            subjects,
+            means,
+            errors,
+            _CHAIN_DOF,
+            cause,
+        )
+
+
+def _sources(*fits: Fit) -> tuple[tuple[str, str], ...]:
+    return tuple((fit.backend, fit.hypothesis.name) for fit in fits if any(part.chains for part in fit.cells))
+
+
+def posteriors(fits: Sequence[Fit]) -> Iterator[Comparison]:
+    """Means, spreads and tail shares. Values are clipped at far quantiles, so that heavy tails have errors too."""
+    fits = [fit for fit in fits if fit.parts and fit.integral.reliable]
+    if len(fits) < 2 or not _sources(*fits):
+        return
+    hypothesis = fits[0].hypothesis
+    free = [
+        (i, p, j) for p in hypothesis.model.parameters.values() for i, j in enumerate(hypothesis.free_elements(p.name))
+    ]
+    chosen = [(p, j) for _, p, j in sorted(free, key=lambda entry: entry[0])[:_MOST_ELEMENTS]]
+
+    def elements(parameters: Batch) -> Array:
+        return np.array([parameters[p.name].reshape(p.shape.size, -1)[j] for p, j in chosen])
+
+    rng = np.random.default_rng(0)
+    pooled = [
+        elements(s.parameters)[:, rng.choice(len(s.weights), math.ceil(2000 * w), p=s.weights)]
+        for fit in fits
+        for w, _, s in fit.parts
+    ]
+    least, low, middle, high, most = np.quantile(np.hstack(pooled), [0.005, 0.1, 0.5, 0.9, 0.995], axis=1)[..., None]
+
+    def features(parameters: Batch) -> Array:
+        x = elements(parameters)
+        clipped = np.clip(x, least, most) - middle
+        return np.vstack([clipped, np.abs(clipped), x < low, x > high])
+
+    kinds = ("mean", "spread", "lower tail", "upper tail")
+    subjects = [f"the {kind} of {p.shape.element_names(p.name)[j]}" for kind in kinds for p, j in chosen]
+    rounding = 1e-9 * np.vstack([np.abs(middle), np.abs(middle), np.ones((2 * len(chosen), 1))])[:, 0]
+    for (one, (a, a_error)), (other, (b, b_error)) in combinations(
+        [(fit, fit.expectation(features)) for fit in fits], 2
+    ):
+        errors = np.hypot(a_error, b_error) + rounding
+        cause = "a sampler that is biased or has not converged"
+        yield Comparison(
+            "posterior",
+            "summaries",
+            hypothesis.name,
+            (one.backend, other.backend),
+            _sources(one, other),
+            subjects,
+            a - b,
+            errors,
+            _CHAIN_DOF,
+            cause,
+        )
+
+
+def _gap(one: Estimate, other: Estimate, rounding: float) -> tuple[Array, Array]:
+    gap = 0.0 if one.value == other.value else one.value - other.value
+    return np.array([gap]), np.array([math.hypot(one.error, other.error) + rounding])
+
+
+def evidences(fits: Sequence[Fit], rounding: float) -> Iterator[Comparison]:
+    for one, other in combinations([fit for fit in fits if fit.integral.reliable], 2):
+        gap, backends = _gap(one.integral, other.integral, rounding), (one.backend, other.backend)
+        cause = "a fault in an estimator, or a part of the posterior that one of them missed"
+        yield Comparison(
+            "evidence",
+            "backends",
+            one.hypothesis.name,
+            backends,
+            _sources(one, other),
+            ["the log evidence"],
+            *gap,
+            _BRIDGE_DOF,
+            cause,
+        )
+
+
+def methods(plan: Plan, ratio: Ratio, fit: Fit, reference: Fit, rounding: float) -> Iterator[Comparison]:
+    """A backend's Savage-Dickey ratio against its own ratio of evidences."""
+    masses = plan.log_mass[fit.hypothesis.name].value - plan.log_mass[reference.hypothesis.name].value
+    bridged = fit.integral - reference.integral - Estimate(masses)
+    if ratio.log_bf.reliable and bridged.reliable:
+        subjects, cause = (
+            ["the Savage-Dickey ratio against the bridge"],
+            "draws that do not follow the density near the null",
+        )
+        yield Comparison(
+            "evidence",
+            "methods",
+            ratio.hypothesis,
+            (ratio.backend,),
+            _sources(fit, reference),
+            subjects,
+            *_gap(ratio.log_bf, bridged, rounding),
+            _BRIDGE_DOF,
+            cause,
+        )
+
+
+def region_share(plan: Plan, fit: Fit, unconstrained: Fit) -> Iterator[Comparison]:
+    """A region's share of the evidence against the share of unconstrained draws that satisfy it as written."""
+    share = fit.integral - unconstrained.integral
+    if fit.hypothesis.pins or not (share.reliable and unconstrained.parts and -4 < share.value < -0.02):
+        return
+    counted, error = unconstrained.expectation(
+        lambda parameters: satisfies(fit.hypothesis, plan.values, parameters)[None] * 1.0
+    )
+    errors = np.hypot(error, math.exp(share.value) * share.error) + 1e-6
+    subjects, cause = ["the posterior mass against a count of draws"], "bounds that do not make up the region"
+    yield Comparison(
+        "evidence",
+        "region",
+        fit.hypothesis.name,
+        (fit.backend,),
+        _sources(fit, unconstrained),
+        subjects,
+        math.exp(share.value) - counted,
+        errors,
+        _CHAIN_DOF,
+        cause,
+    )

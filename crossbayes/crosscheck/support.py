@@ -1,0 +1,139 @@
+"""The density level, continued: the cells against the hypothesis as written. Only the reference sees these faults."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import bdtr, bdtrc, ndtri
+
+from crossbayes.backends.reference.interpreter import Interpreter
+from crossbayes.backends.reference.prior import draw_as_written
+from crossbayes.backends.reference.written import log_terms, satisfies
+from crossbayes.backends.registry import REFERENCE
+from crossbayes.crosscheck.checks import SHARED, Check
+from crossbayes.inference.prior_mass import inside_as_written
+from crossbayes.inference.problem import Plan
+from crossbayes.models.ir.coordinates import bounds_of, constrain, parameters_of
+from crossbayes.models.ir.model import Array, Hypothesis
+from crossbayes.models.ir.program import Cell
+from crossbayes.models.language.evaluate import Batch, evaluate
+from crossbayes.models.language.expressions import Apply, Expr, rewrite
+from crossbayes.models.passes.lower import prior_of_event
+
+_PRIOR_DRAWS = 20_000
+_MASS_LIMIT = 6.0  # standard errors; a sound run passes it in all but two runs in a billion
+
+
+def _check(test: str, hypothesis: Hypothesis, statistic: float, limit: float, message: str) -> Check:
+    passed = statistic <= limit
+    failure = () if passed else ((SHARED,), f"{message} This is a fault in crossbayes.")
+    return Check("density", test, hypothesis.name, (REFERENCE,), statistic, limit, passed, *failure)
+
+
+def _parameters(cell: Cell, points: Array) -> Batch:
+    return parameters_of(cell, Interpreter(cell).values(points), len(points))
+
+
+def _closed(hypothesis: Hypothesis) -> Hypothesis:
+    """With its edges, since a posterior may press a continuous parameter to within rounding of one."""
+    model = hypothesis.model
+    continuous = {name for name, parameter in model.parameters.items() if not parameter.family.finite}
+
+    def rule(node: Expr) -> Expr:
+        if (
+            isinstance(node, Apply)
+            and node.op in ("<", ">")
+            and continuous & model.ancestors([node], through_priors=False)
+        ):
+            return replace(node, op=f"{node.op}=")
+        return node
+
+    return replace(hypothesis, region=hypothesis.region and rewrite(hypothesis.region, rule))
+
+
+def check_support(plan: Plan, hypothesis: Hypothesis, cell: Cell, points: Array) -> Iterator[Check]:
+    """Points of the cell, also next to its bounds, satisfy the hypothesis; points just past a bound do not."""
+    edges = _edges(cell, points[0]) if cell.states is None else []
+    if cell.leftover is None and (hypothesis.pins or hypothesis.region is not None):
+        near = [_moved(points[0], axis, 9 * side) for axis, side in edges]
+        allowed = _parameters(cell, np.vstack([points, *near]))
+        strays = int(
+            (~satisfies(hypothesis, plan.values, allowed) & ~satisfies(_closed(hypothesis), plan.values, allowed)).sum()
+        )
+        yield _check(
+            "inside", hypothesis, strays, 0, f"{strays} values that the program allows break {hypothesis.text}."
+        )
+    if edges and len(plan.cells(hypothesis)) == 1 and cell.cost < 20_000:
+        at, before = (
+            _parameters(cell, np.array([_moved(points[0], axis, far * side) for axis, side in edges]))
+            for far in (30, 3)
+        )
+        beyond = {name: at[name] + 1e-3 * (at[name] - before[name]) for name in at}
+        with np.errstate(invalid="ignore"):
+            possible = np.isfinite(sum(log_terms(hypothesis, plan.values, beyond).values()))
+        missed = int((possible & satisfies(hypothesis, plan.values, beyond)).sum())
+        yield _check(
+            "bounds",
+            hypothesis,
+            missed,
+            0,
+            f"{missed} bounds of the program cut off values that {hypothesis.name} allows.",
+        )
+
+
+def _edges(cell: Cell, point: Array) -> list[tuple[int, int]]:
+    """For each narrowed coordinate, the directions in which it runs into a bound."""
+    batch, edges = constrain(cell, point[None])[0], []
+    for draw in (draw for draw in cell.program.draws if draw.bounds and cell.size_of(draw) == 1):
+        finite = sum(bool(np.isfinite(evaluate(end, batch)).all()) for end in bounds_of(draw))
+        edges += [(cell.layout[draw.name].start, side) for side in (-1, 1)[:finite]]
+    return edges
+
+
+def _moved(point: Array, axis: int, to: float) -> Array:
+    moved = point.copy()
+    moved[axis] = to if abs(to) > 3 else np.sign(to) * max(np.sign(to) * point[axis], 3)
+    moved[axis] += min(point[axis], 0) if to < -3 else 0
+    return moved
+
+
+def check_states(plan: Plan, hypothesis: Hypothesis, rng: np.random.Generator) -> Iterator[Check]:
+    """Every finite state that turns up in draws from the prior as written, and is possible, belongs to some cell."""
+    model = hypothesis.model
+    finite = [name for name, parameter in model.parameters.items() if parameter.family.finite]
+    if not finite:
+        return
+
+    def states(parameters: Batch) -> list[tuple[float, ...]]:
+        return list(map(tuple, np.vstack([parameters[name] for name in finite]).T.tolist()))
+
+    covered: set[tuple[float, ...]] = set()
+    for cell in plan.cells(hypothesis):
+        covered.update(states(_parameters(cell, np.zeros((1, cell.dimension)) if cell.states is None else cell.states)))
+    count = int(np.clip(2**21 // sum(value.size for value in plan.values.values()), 4, 2000))
+    size = sum(parameter.shape.size for parameter in model.parameters.values())
+    drawn = draw_as_written(hypothesis, plan.values, rng.uniform(size=(size, count)))
+    drawn = {name: drawn[name] for name in model.parameters}
+    with np.errstate(invalid="ignore"):
+        possible = np.isfinite(sum(log_terms(hypothesis, plan.values, drawn).values()))
+    possible = possible & satisfies(hypothesis, plan.values, drawn)
+    missed = len({state for state, matters in zip(states(drawn), possible, strict=True) if matters} - covered)
+    yield _check("states", hypothesis, missed, 0, f"{missed} states of the finite priors are left out of the sum.")
+
+
+def check_mass(plan: Plan, hypothesis: Hypothesis, rng: np.random.Generator) -> Iterator[Check]:
+    """The region's prior mass against a plain count of draws from the prior as written."""
+    if hypothesis.region is None or not plan.log_mass[hypothesis.name].reliable:
+        return
+    prior, mass = prior_of_event(hypothesis), plan.log_mass[hypothesis.name]
+    size = sum(parameter.shape.size for parameter in prior.model.parameters.values())
+    count = int(np.clip(10 * _PRIOR_DRAWS // size, 1000, _PRIOR_DRAWS))
+    inside, tied = inside_as_written(prior, plan.values, rng.uniform(size=(size, count)))
+    hits, at_most = int((inside & ~tied).sum()), int((inside | tied).sum())
+    low, high = (min(math.exp(mass.value + side * 4 * mass.error), 1.0) for side in (-1, 1))
+    chance = min(bdtr(at_most, count, low), bdtrc(hits - 1, count, high), 0.5)
+    message = (
+        f"The prior mass of {hypothesis.name} is {math.exp(mass.value):.4g}, but {hits / count:.4g} of draws lie in it."
+    )
+    yield _check("mass", hypothesis, float(-ndtri(max(chance, 1e-300))) + 0.0, _MASS_LIMIT, message)

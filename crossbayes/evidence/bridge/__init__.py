@@ -1,0 +1,1 @@
+"""Bridge sampling, and the proposal distribution that it needs."""

@@ -1,0 +1,1 @@
+"""Numerical integration without random numbers, for a few parameters."""

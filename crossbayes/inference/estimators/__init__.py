@@ -1,0 +1,1 @@
+"""The ways to estimate an evidence, one a module. `registry.py` lists them."""

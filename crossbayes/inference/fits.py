@@ -1,0 +1,101 @@
+"""What one backend found out about one hypothesis."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from crossbayes.backends.protocol import Chains, Model, Settings
+from crossbayes.evidence.bridge.estimator import Posterior
+from crossbayes.evidence.diagnostics import mcse_mean
+from crossbayes.evidence.estimate import Estimate, log_sum, shares
+from crossbayes.evidence.health import Health
+from crossbayes.inference.problem import Form
+from crossbayes.models.ir.model import Array, Hypothesis
+from crossbayes.models.ir.program import Cell
+from crossbayes.models.language.evaluate import Batch
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Weighted values of the model's parameters: `chains` Markov chains end to end, or none for other points."""
+
+    parameters: Batch
+    weights: Array
+    chains: int = 0
+
+    def mean_of(self, values: Array, exact: bool) -> tuple[Array, Array]:
+        """The weighted mean of each row, and its Monte Carlo error."""
+        mean = values @ self.weights
+        if exact:
+            return mean, np.zeros(len(mean))
+        influence = (values - mean[:, None]) * (self.weights * len(self.weights))
+        if self.chains:
+            return mean, mcse_mean(influence.T.reshape(self.chains, -1, len(mean)))
+        return mean, influence.std(axis=1) * np.sqrt(2 / len(self.weights))  # resampled points repeat
+
+
+@dataclass(frozen=True)
+class CellFit:
+    """`estimate` is the log integral, not divided by a region's mass. `rules` are quadrature's last two.
+
+    `leads` are where the backend's own search found mass away from its first chains; `misled` says that it was much.
+    """
+
+    cell: Cell
+    form: Form
+    model: Model
+    method: str
+    estimate: Estimate
+    sample: Sample | None = None
+    rules: tuple[Sample, Sample] | None = None
+    chains: Chains | None = None
+    posterior: Posterior | None = None
+    remedies: tuple[str, ...] = ()
+    health: Health | None = None
+    settings: Settings | None = None
+    leads: tuple[Array, ...] = ()
+    misled: bool = False
+
+    @property
+    def exact(self) -> bool:
+        return self.method in ("enumeration", "direct")
+
+
+@dataclass(frozen=True)
+class Fit:
+    backend: str
+    hypothesis: Hypothesis
+    cells: list[CellFit]
+
+    @property
+    def integral(self) -> Estimate:
+        return log_sum([fit.estimate for fit in self.cells])
+
+    def with_rounding(self, errors: Sequence[float]) -> "Fit":
+        """With each cell's rounding error counted."""
+        pairs = zip(self.cells, errors, strict=True)
+        return replace(self, cells=[replace(fit, estimate=fit.estimate + Estimate(0.0, error)) for fit, error in pairs])
+
+    @property
+    def method(self) -> str:
+        methods = {fit.method for fit in self.cells}
+        return next((name for name in ("region", "bridge", "quadrature", "enumeration") if name in methods), "direct")
+
+    @property
+    def parts(self) -> list[tuple[float, CellFit, Sample]]:
+        """The cells that have a posterior, with their shares of it."""
+        weights = shares([fit.estimate.value for fit in self.cells])
+        return [(float(w), fit, fit.sample) for w, fit in zip(weights, self.cells, strict=True) if fit.sample and w > 0]
+
+    def mixed(self, means: list[Array], errors: list[Array]) -> tuple[Array, Array]:
+        """The mean over the cells, with an error that includes that of their shares."""
+        weights = np.array([weight for weight, _, _ in self.parts])[:, None]
+        mean = (weights * means).sum(axis=0)
+        share_errors = np.array([min(fit.estimate.error, 1.0) for _, fit, _ in self.parts])[:, None]
+        return mean, np.sqrt((weights**2 * (np.square(errors) + ((means - mean) * share_errors) ** 2)).sum(axis=0))
+
+    def expectation(self, function: Callable[[Batch], Array]) -> tuple[Array, Array]:
+        """The posterior mean of each row that the function gives, and its Monte Carlo error."""
+        each = [sample.mean_of(function(sample.parameters), fit.exact) for _, fit, sample in self.parts]
+        return self.mixed([mean for mean, _ in each], [error for _, error in each])

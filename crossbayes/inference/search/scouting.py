@@ -1,0 +1,137 @@
+"""A backend's own search for mass that its chains never saw: its own starts, its own gradient, and its own method."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+
+import numpy as np
+
+from crossbayes.backends.protocol import Model, Start
+from crossbayes.backends.reference.interpreter import Interpreter
+from crossbayes.evidence.ascent import Summits, ascend, laplace_log_mass, least_log_mass
+from crossbayes.evidence.bridge.estimator import Posterior
+from crossbayes.inference.search.starts import Terrain, along_axes
+from crossbayes.models.ir.coordinates import unconstrain
+from crossbayes.models.ir.model import Array
+
+_FURTHER = 5.0  # by how much, in the log, a spread is held below or above all that is known of it
+_SPREADS_TRIED_ALONE, _MOST_CROSSED = 3, 12
+_LONGEST_LOG_STEP = 3.0
+_SCAN_WORK, _MOST_FROM_AXES = 3e7, 4
+_HOPELESS = 60.0  # in the log, on top of the dimension: by how much a rough mass may understate one that matters
+_NOTICEABLE = 1e-7
+
+
+@dataclass(frozen=True)
+class Rival:
+    """A place of mass away from the chains. `point` is in the backend's coordinates, and `lead` in the reference's."""
+
+    point: Array
+    widths: Array
+    log_mass: float
+    lead: Array
+
+    def start(self, chains: int, rng: np.random.Generator) -> Start:
+        points = self.point + 0.3 * self.widths * rng.standard_normal((chains, len(self.point)))
+        return Start(points, np.diag(self.widths**2) if len(self.point) <= 1000 else None)
+
+
+def find_rivals(
+    model: Model,
+    terrain: Terrain,
+    posterior: Posterior | None,
+    draws: Array,
+    log_evidence: float,
+    leads: Sequence[Array],
+    rng: np.random.Generator,
+) -> list[Rival]:
+    """The heaviest first. Without a `posterior`, the `draws` have not mixed, and any place of mass counts."""
+    dimension, home = draws.shape[2], draws.reshape(-1, draws.shape[2])
+    low, middle, high = np.quantile(home[:: max(len(home) // 1000, 1)], [0.16, 0.5, 0.84], axis=0)
+    widths = np.where(high > low, (high - low) / 2, 1)
+    usual = math.inf if posterior is None else float(np.median(posterior.log_density))
+
+    def arrived(points: Array, heights: Array) -> Array:
+        return (heights >= usual) & (np.abs(points - middle) < 2.5 * widths).all(axis=1)
+
+    starts, held = _starts(terrain, draws[:, -1] if posterior is None else middle[None], widths, rng)
+    starts = np.vstack([starts, *leads, *(draws[:8, -1] if posterior is None else [])])
+    held = np.pad(held, ((0, len(starts) - len(held)), (0, 0)))
+    longest = np.where(terrain.bounded, _LONGEST_LOG_STEP, np.inf)
+    iterations = int(np.clip(30 + 3 * dimension, 40, 150))
+    least, most = home.min(axis=0), home.max(axis=0)
+
+    def climbed(starts: Array, held: Array) -> Summits:
+        return ascend(model.gradient, starts, np.minimum(widths, longest), held, longest, iterations, arrived, rng)
+
+    summits = climbed(starts, held)
+    if posterior is not None and len((crossed := _crossed(terrain, summits, middle, least, most))[0]):
+        more = climbed(*crossed)
+        summits = Summits(*(np.concatenate(pair) for pair in zip(astuple(summits), astuple(more), strict=True)))
+    away = np.isfinite(summits.heights)
+    if posterior is not None:
+        away &= ((summits.points < least) | (summits.points > most)).any(axis=1)
+    return _weighed(model, terrain, summits, np.flatnonzero(away), log_evidence, rng)
+
+
+def _crossed(terrain: Terrain, summits: Summits, home: Array, least: Array, most: Array) -> tuple[Array, Array]:
+    """Home with one spread held where some climb left it. Each group of the data may take a side of its own."""
+    beyond = np.maximum(least - summits.points, summits.points - most) / (most - least + 1e-300)
+    beyond = np.where(terrain.data_spreads & np.isfinite(summits.heights)[:, None], beyond, 0)
+    beyond[(beyond > 0).sum(axis=1) < 2] = 0  # such a climb is its own crossing
+    axes = np.argsort(-beyond.max(axis=0))[: min(np.count_nonzero(beyond.max(axis=0) > 0), _MOST_CROSSED)]
+    held = np.arange(len(home)) == axes[:, None]
+    return np.where(held, summits.points[beyond.argmax(axis=0)[axes]], home), held
+
+
+def _starts(terrain: Terrain, seen: Array, widths: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Points, and which of their coordinates are held at first.
+
+    While the spread of the data is held small, the locations go to the data; while it is large, to the prior.
+    """
+    dimension, spreads, home = seen.shape[1], terrain.spreads, seen[0]
+    centre = np.where(terrain.proper, terrain.centre, home)
+    plain = [centre, *terrain.random_points(2, rng), rng.uniform(-2, 2, dimension), *terrain.at_the_data()[:1]]
+    budget = int(_SCAN_WORK / (60 * (terrain.cell.cost + dimension)))
+    axes = np.sort(rng.permutation(dimension)[: np.clip(budget, 1, 2**15 // dimension + 1)])
+    _, places, heights, _ = along_axes(
+        Interpreter(terrain.cell).by_set, terrain, np.zeros(1, dtype=int), home[None], widths[None], axes
+    )
+    plain += list(places[np.argsort(-heights)[:_MOST_FROM_AXES]])
+    small, large = np.minimum(home, centre) - _FURTHER, np.maximum(home, centre) + _FURTHER
+    is_spread = np.isin(np.arange(dimension), spreads) | terrain.data_spreads
+    alone = [np.arange(dimension) == axis for axis in spreads[:_SPREADS_TRIED_ALONE]] if len(spreads) > 1 else []
+    patterns = [is_spread, ~is_spread, *alone] if is_spread.any() else []
+    pinned = [np.where(is_spread, np.where(is_small, small, large), home) for is_small in patterns]
+    held = [np.zeros(dimension, dtype=bool)] * len(plain) + [is_spread] * len(pinned)
+    return np.array([*plain, *pinned]), np.array(held)
+
+
+def _weighed(
+    model: Model, terrain: Terrain, summits: Summits, away: Array, log_evidence: float, rng: np.random.Generator
+) -> list[Rival]:
+    rough = summits.heights + np.log(np.sqrt(2 * np.pi) * summits.widths).sum(axis=1)
+    dimension, rivals, weighed = summits.points.shape[1], [], list[int]()
+    for i in away[np.lexsort((-rough[away], ~summits.converged[away]))]:
+        point, height, widths = summits.points[i], summits.heights[i], summits.widths[i]
+        if rough[i] < log_evidence - _HOPELESS - dimension or _joins(model, summits, i, weighed):
+            continue
+        weighed.append(i)
+        lead = unconstrain(terrain.cell, model.values(point[None]))
+        log_mass = laplace_log_mass(model.gradient, point, height, widths) if summits.converged[i] else math.nan
+        log_mass = least_log_mass(model.gradient, point, widths, rng) if math.isnan(log_mass) else log_mass
+        # Far out, a library's rounding can raise a peak where there is none.
+        is_real = abs(Interpreter(terrain.cell).density(lead)[0] - model.density(point[None])[0]) < 1
+        if is_real and log_mass > log_evidence + math.log(_NOTICEABLE):
+            rivals.append(Rival(point, widths, log_mass, lead[0]))
+    return sorted(rivals, key=lambda rival: -rival.log_mass)
+
+
+def _joins(model: Model, summits: Summits, one: int, others: list[int]) -> bool:
+    """Whether no valley lies between this end and one of the others."""
+    if not others:
+        return False
+    shares = np.linspace(0, 1, 9)[1:-1, None, None]
+    between = (1 - shares) * summits.points[one] + shares * summits.points[others]
+    lowest = model.evaluate(between.reshape(-1, between.shape[2])).reshape(len(shares), -1).min(axis=0)
+    return bool((lowest > np.minimum(summits.heights[one], summits.heights[others]) - 0.5).any())

@@ -1,0 +1,175 @@
+"""Where a search for modes begins. When a prior and the data conflict, each side may have a mode, so both are tried."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from crossbayes.backends.reference.interpreter import Interpreter
+from crossbayes.backends.reference.prior import draw_in_cell, elements_of
+from crossbayes.evidence.modes import Densities, climb, holding
+from crossbayes.models.ir.coordinates import bounds_of, unconstrain
+from crossbayes.models.ir.model import Array
+from crossbayes.models.ir.program import Cell, Define, Observe
+from crossbayes.models.language.evaluate import batch_of, evaluate
+from crossbayes.models.language.expressions import Expr, Name, names_in
+from crossbayes.models.language.families import arguments_of, family_of
+
+_LOCATIONS = {"loc", "log_loc"}
+_MOST_LANDMARKS = 24
+_APPROACH = 14  # iterations of a climb that only prepares a start
+_ALONG_AXES = 3 * 2.0 ** np.array([0, 1, 2, 3, 4, 5, 6, 8, 10, 13, 17, 22, 28, 35])  # in standard deviations
+
+
+@dataclass(frozen=True)
+class Terrain:
+    """What a cell's program and data say about its coordinates, before any density is computed."""
+
+    cell: Cell
+
+    def from_prior(self, uniform: Array) -> Array:
+        """A point for each column of uniform numbers."""
+        return np.nan_to_num(unconstrain(self.cell, draw_in_cell(self.cell, uniform)), posinf=0, neginf=0)
+
+    def random_points(self, count: int, rng: np.random.Generator) -> Array:
+        return self.from_prior(rng.uniform(size=(elements_of(self.cell), count)))
+
+    @cached_property
+    def centre(self) -> Array:
+        """The prior's medians."""
+        return self.from_prior(np.full((elements_of(self.cell), 1), 0.5))[0]
+
+    def _where(self, names: set[str]) -> Array:
+        sizes = [part.stop - part.start for part in self.cell.layout.values()]
+        return np.repeat([name in names for name in self.cell.layout], sizes).astype(bool)
+
+    @cached_property
+    def bounded(self) -> Array:
+        """Whether each coordinate is a log or a logit."""
+        inputs, names = batch_of(self.cell.inputs), set()
+        for draw in self.cell.program.draws:
+            ends = bounds_of(draw)
+            if any(
+                not inputs.keys() >= names_in(end).keys() or np.isfinite(evaluate(end, inputs)).any() for end in ends
+            ):
+                names.add(draw.name)
+        return self._where(names)
+
+    @cached_property
+    def scales(self) -> list[int]:
+        """The coordinates that are logs of a scale, or logits of a share: single numbers first."""
+        cell = self.cell
+        draws = sorted(cell.program.draws, key=lambda draw: (draw.bounds is not None, cell.size_of(draw)))
+        axes = (i for draw in draws if cell.size_of(draw) <= 6 for i in range(cell.dimension)[cell.layout[draw.name]])
+        return [i for i in axes if self.bounded[i]]
+
+    @cached_property
+    def spreads(self) -> list[int]:
+        """The scales, and the other single numbers on which the spread of the data depends, as in exp(log_sigma)."""
+        single = {draw.name for draw in self.cell.program.draws if self.cell.size_of(draw) == 1}
+        others = [
+            arg for args in self._arguments if len(args) > 1 for key, arg in args.items() if key not in _LOCATIONS
+        ]
+        return list(
+            dict.fromkeys([*self.scales, *np.flatnonzero(self._where(self._read_by(others) & single)).tolist()])
+        )
+
+    @cached_property
+    def data_spreads(self) -> Array:
+        """Whether each coordinate sets the spread of some data around a location, however long its vector is."""
+        located = [pair for args in self._arguments if args.keys() & _LOCATIONS for pair in args.items()]
+        spreads = self._read_by([arg for key, arg in located if key not in _LOCATIONS])
+        return self._where(spreads - self._read_by([arg for key, arg in located if key in _LOCATIONS]))
+
+    @cached_property
+    def _arguments(self) -> list[dict[str, Expr]]:
+        return [arguments_of(step.dist) for step in self.cell.program.steps if isinstance(step, Observe)]
+
+    def _read_by(self, exprs: list[Expr]) -> set[str]:
+        read = set(names_in(*exprs))
+        for step in reversed(self.cell.program.steps):
+            if isinstance(step, Define) and step.name in read:
+                read |= set(names_in(step.expr))
+        return read
+
+    @cached_property
+    def proper(self) -> Array:
+        return self._where({draw.name for draw in self.cell.program.draws if not family_of(draw.prior).improper})
+
+    @cached_property
+    def locations(self) -> Array:
+        """The coordinates that a proper prior may hold far from the data, while a spread takes up the difference."""
+        return self.proper & ~np.isin(np.arange(self.cell.dimension), self.spreads)
+
+    @cached_property
+    def landmarks(self) -> Array:
+        """Observed values, by data set, evenly through their order. A location may have a mode at any of them."""
+        cell, count = self.cell, max((value.shape[-1] for value in self.cell.sets.values()), default=1)
+        given, found = batch_of(cell.inputs) | cell.sets, [np.zeros((0, count))]
+        for step in cell.program.steps:
+            if isinstance(step, Observe) and isinstance(step.value, Name) and step.value.id in given:
+                value = given[step.value.id]
+                found.append(np.broadcast_to(value, (*value.shape[:-1], count)).reshape(-1, count))
+        values = np.sort(np.vstack(found), axis=0)
+        return values[np.linspace(0, len(values) - 1, min(len(values), _MOST_LANDMARKS)).round().astype(int)].T
+
+    def marks(self, axis: int, sets: Array) -> Array:
+        """For each of these data sets, the places along an axis where a narrow peak may hide."""
+        observed = self.landmarks[sets % len(self.landmarks)]
+        if self.bounded[axis]:  # right for a positive location; for anything else, merely more points
+            observed = np.log(np.where(observed > 0, observed, 1))
+        return np.column_stack([np.full(len(sets), self.centre[axis]), observed])
+
+    def at_the_data(self) -> Array:
+        """Points whose free locations all lie at an observed value."""
+        observed = np.quantile(self.landmarks[0], [0.5, 0.1, 0.9]) if self.landmarks.size else np.zeros(0)
+        return np.where(self.bounded, 0, observed[:, None])
+
+
+def approached(cell: Cell, sets: Array, starts: Array, frames: Array, held: Array, data_only: Array) -> Array:
+    """Where short climbs end that keep the `held` coordinates as they are, or that ignore the prior."""
+    values, interpreter = np.where(held, starts, np.nan), Interpreter(cell)
+
+    def densities(points: Array, which: Array) -> Array:
+        return interpreter.by_set(points, sets[which], prior=~data_only[which])
+
+    frames = np.broadcast_to(frames, (*starts.shape, starts.shape[1]))
+    frames = np.where(held.any(axis=1)[:, None, None], _without(frames, held), frames)
+    ends = climb(holding(densities, values), np.arange(len(starts)), np.where(held, 0, starts), frames, _APPROACH)
+    return np.where(held, starts, ends.points)
+
+
+def _without(frames: Array, held: Array) -> Array:
+    return np.where(held, 1, np.linalg.norm(frames, axis=-1))[..., None] * np.eye(held.shape[1])
+
+
+def along_axes(
+    densities: Densities, terrain: Terrain, sets: Array, points: Array, widths: Array, axes: Array
+) -> tuple[Array, Array, Array, Array]:
+    """Looks along each axis through each point, also at its mirror image, for places higher than those beside them.
+
+    Returns for each such place the row of its point, the place and its log density. Last comes, for each point, the
+    greatest log density that borders on none at all.
+    """
+    steps, lines = np.concatenate([[0], -_ALONG_AXES, _ALONG_AXES]), []
+    for axis in axes:
+        here = points[:, axis, None]
+        others = np.hstack([terrain.marks(axis, sets), -here])
+        others = np.where(np.abs(others - here) < 2 * widths[:, axis, None], here, others)
+        lines.append(np.sort(np.hstack([here + widths[:, axis, None] * steps, others]), axis=1))
+    places = np.stack(lines, axis=1)  # by point, axis and place
+    tried = np.where(np.arange(points.shape[1]) == axes[:, None, None], places[..., None], points[:, None, None])
+    heights = densities(tried.reshape(-1, points.shape[1]), np.repeat(sets, places[0].size)).reshape(places.shape)
+    # Of equal places, the first stands for all.
+    repeats = np.diff(places, prepend=np.nan) == 0
+    after = np.pad(heights[..., 1:], ((0, 0), (0, 0), (0, 1)), constant_values=np.inf)
+    for i in reversed(range(places.shape[2] - 1)):
+        after[..., i] = np.where(repeats[..., i + 1], after[..., i + 1], after[..., i])
+    rises = np.zeros(places.shape, dtype=bool)
+    rises[..., 1:] = (heights[..., 1:] > heights[..., :-1]) & (heights[..., 1:] > after[..., 1:])
+    rises &= places != points[:, axes, None]
+    ends = np.isneginf(heights)
+    cliffs = np.maximum(
+        np.where(ends[..., 1:], heights[..., :-1], -np.inf), np.where(ends[..., :-1], heights[..., 1:], -np.inf)
+    )
+    return np.nonzero(rises)[0], tried[rises], heights[rises], cliffs.max(axis=(1, 2))

@@ -1,0 +1,155 @@
+"""A first look at a cell's density, in NumPy: where its modes are, and where chains can start."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import permutations
+
+import numpy as np
+
+from crossbayes.backends.protocol import Start
+from crossbayes.backends.reference.interpreter import Interpreter
+from crossbayes.evidence.estimate import shares
+from crossbayes.evidence.modes import Mode, evaluations_per_start, find_modes, noticeable
+from crossbayes.evidence.quadrature.integrate import MOST_DIMENSIONS
+from crossbayes.inference.search.starts import Terrain, along_axes, approached
+from crossbayes.models.ir.model import Array
+from crossbayes.models.ir.program import Cell
+
+_WORK = 3e7  # densities times their cost, for each stage of the search
+_MOST_DIMENSIONS = 40  # above this, only each backend's own search looks for modes
+_MOST_ROUNDS = 4
+_MODES_LOOKED_FROM = 4  # in a round
+_NOTICEABLE = 1e-11  # a mode's share of the mass
+NEEDS_A_CHAIN = 1e-3
+
+
+@dataclass(frozen=True)
+class Survey:
+    """`scattered` are dispersed points of finite density. If there is none, the data rule the cell out."""
+
+    terrain: Terrain
+    modes: list[Mode]
+    scattered: Array
+
+    @property
+    def cell(self) -> Cell:
+        return self.terrain.cell
+
+    @property
+    def has_peak(self) -> bool:
+        """Whether some climb settled. In a funnel none does, and where they ended is no place for a chain."""
+        return any(mode.settled for mode in self.modes)
+
+    @property
+    def peaks(self) -> int:
+        """The number of modes that need a chain."""
+        return sum(mode.settled and share > NEEDS_A_CHAIN for mode, share in zip(self.modes, self.shares, strict=True))
+
+    @property
+    def centre(self) -> Array:
+        return self.modes[0].point if self.has_peak else self.scattered[0]
+
+    @property
+    def shares(self) -> Array:
+        return shares([mode.log_mass for mode in self.modes])
+
+    def near_posterior(self, count: int, rng: np.random.Generator) -> Array:
+        """Points around the modes that matter, each in turn; without modes, the scattered ones."""
+        if not self.has_peak:
+            return self.scattered[np.resize(rng.permutation(len(self.scattered)), count)]
+        # A climb that did not settle is often on the way to a mode that did, so it counts only if it is far heavier.
+        weights = shares([mode.log_mass - (0 if mode.settled else 10) for mode in self.modes])
+        heavy = [mode for mode, share in zip(self.modes, weights, strict=True) if share > NEEDS_A_CHAIN]
+        modes = [heavy[i % len(heavy)] for i in range(count)]
+        centres = np.array([mode.point for mode in modes])
+        steps = np.array([mode.factor @ rng.standard_normal(len(mode.point)) for mode in modes])
+        for _ in range(3):  # a curved or lopsided posterior may be far lower there than a normal one
+            fall = np.array([mode.log_density for mode in modes]) - Interpreter(self.cell).evaluate(centres + steps)
+            steps[fall > 10 + 3 * centres.shape[1]] *= 0.1
+        return centres + steps
+
+    def start(self, chains: int, rng: np.random.Generator) -> Start:
+        points = self.near_posterior(chains, rng)
+        covariance = self.modes[0].covariance if self.has_peak else None
+        for draw in self.cell.program.draws:
+            if draw.prior.family == "Dirichlet":  # the backends' simplex transforms differ
+                own = self.cell.layout[draw.name]
+                points[:, own] = rng.uniform(-0.5, 0.5, points[:, own].shape)
+                if covariance is not None:
+                    variance = np.diag(covariance)[own].mean()
+                    covariance[own, :] = covariance[:, own] = 0
+                    covariance[own, own] = variance * np.eye(own.stop - own.start)
+        return Start(points, covariance)
+
+
+def survey(cell: Cell, rng: np.random.Generator, leads: Sequence[Array] = ()) -> Survey:
+    """`leads` are points at which somebody else has found mass."""
+    terrain, log_density, dimension = Terrain(cell), Interpreter(cell).evaluate, cell.dimension
+    count = int(np.clip(_WORK / cell.cost / 10, 16, 256))
+    pools = [rng.uniform(-2, 2, (count, dimension)), terrain.random_points(count, rng)]
+    heights = [log_density(pool) for pool in pools]
+    if not np.isfinite(heights).any():
+        pools = [np.sinh(rng.normal(0, 6, (16 * count, dimension))), rng.normal(0, 6, (16 * count, dimension))]
+        heights = [log_density(pool) for pool in pools]
+    better = max((0, 1), key=lambda i: (np.sort(heights[i])[len(heights[i]) // 2], np.isfinite(heights[i]).sum()))
+    scattered = pools[better][np.isfinite(heights[better])]
+    if not len(scattered) or dimension > _MOST_DIMENSIONS:
+        return Survey(terrain, [], scattered)
+    searches = int(np.clip(_WORK / ((cell.cost + 200) * evaluations_per_start(dimension)), 2, 32))
+    highest = np.vstack(pools)[np.argsort(-np.concatenate(heights))[: (searches + 3) // 4]]
+    # Quadrature has no other search, so within its reach both sides are tried whatever that costs.
+    thorough = dimension <= MOST_DIMENSIONS or searches > 4
+    sides = _from_both_sides(terrain, highest[0], searches) if thorough else highest[:0]
+    modes = find_modes(log_density, np.vstack([highest, sides, pools[1][: searches * 3 // 4], *leads]))
+    looked_from: list[Mode] = []
+    for _ in range(_MOST_ROUNDS if thorough else 0):
+        fresh = [mode for mode in modes[:_MODES_LOOKED_FROM] if not any(mode is each for each in looked_from)]
+        if not fresh:
+            break
+        looked_from += fresh
+        starts = [_beside(terrain, fresh, max(searches, 8)), _crossed(terrain, modes, fresh, max(searches, 8))]
+        modes = find_modes(log_density, np.vstack(starts), modes)
+    return Survey(terrain, noticeable(modes, _NOTICEABLE), scattered)
+
+
+def _from_both_sides(terrain: Terrain, highest: Array, most: int) -> Array:
+    """The data's side ignores the prior. The prior's side holds the locations at its centre while the spreads adapt."""
+    centre, dimension = np.where(terrain.proper, terrain.centre, highest), terrain.cell.dimension
+    data_side = np.vstack([highest, *terrain.at_the_data()[: most // 4], centre][: max(most // 2, 2)])
+    # Each location by itself too, since a prior may hold one and lose another.
+    singles = np.eye(dimension, dtype=bool)[terrain.proper][: most // 4]
+    held = np.vstack([np.zeros(data_side.shape, dtype=bool), terrain.locations, singles])
+    starts = np.vstack([data_side, centre, np.where(singles, centre, highest)])
+    rows = np.arange(len(starts))
+    return np.vstack(
+        [approached(terrain.cell, 0 * rows, starts, np.eye(dimension), held, rows < len(data_side)), centre]
+    )
+
+
+def _beside(terrain: Terrain, modes: Sequence[Mode], most: int) -> Array:
+    """The highest of the other peaks that show along the axes through these modes, and their mirror images."""
+    interpreter, dimension = Interpreter(terrain.cell), terrain.cell.dimension
+    points, widths = np.array([(mode.point, np.sqrt(np.diag(mode.covariance))) for mode in modes]).transpose(1, 0, 2)
+    sets = np.zeros(len(modes), dtype=int)
+    _, places, heights, _ = along_axes(interpreter.by_set, terrain, sets, points, widths, np.arange(dimension))
+    images = np.where(terrain.bounded, points, -points)
+    mirrored = interpreter.evaluate(images) > np.array([mode.log_density for mode in modes]) - 30
+    return np.vstack([places[np.argsort(-heights)[:most]], images[mirrored]])
+
+
+def _crossed(terrain: Terrain, modes: Sequence[Mode], fresh: Sequence[Mode], most: int) -> Array:
+    """Each mode with one coordinate of another. Parts of a model that each have two modes make all their mixtures."""
+    settled = [mode for mode in modes if mode.settled]
+    pairs = permutations([*settled[:_MODES_LOOKED_FROM], *settled[_MODES_LOOKED_FROM:][-1:]], 2)
+    dimension, starts, held = terrain.cell.dimension, [], []
+    for one, other in (pair for pair in pairs if any(mode is each for mode in pair for each in fresh)):
+        apart = np.abs(other.point - one.point) > 3 * np.sqrt(np.diag(one.covariance))
+        for axis in np.eye(dimension, dtype=bool)[apart] if apart.sum() > 1 else ():
+            starts.append(np.where(axis, other.point, one.point))
+            held.append(axis)
+    if not starts:
+        return np.zeros((0, dimension))
+    nothing = np.zeros(min(len(starts), most), dtype=int)
+    return approached(
+        terrain.cell, nothing, np.array(starts[:most]), np.eye(dimension), np.array(held[:most]), nothing > 0
+    )

@@ -1,0 +1,167 @@
+"""The checker: from a written model and its data to typed hypotheses, or a refusal."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
+
+from crossbayes.errors import StudyError, listing
+from crossbayes.models import limits
+from crossbayes.models.checker.constraints import split_constraint
+from crossbayes.models.checker.propriety import check_improper_priors, check_posterior_exists
+from crossbayes.models.checker.scope import Scope
+from crossbayes.models.checker.unused import with_unused_idle
+from crossbayes.models.checker.validity import check_arguments, check_observations
+from crossbayes.models.ir.finite_states import check_state_count
+from crossbayes.models.ir.model import (
+    Array,
+    CheckedModel,
+    Deterministic,
+    Entries,
+    Hypothesis,
+    Model,
+    WrittenHypothesis,
+    WrittenModel,
+)
+from crossbayes.models.language.expressions import REDUCTIONS, Distribution, Expr, Name, names_in, names_outside
+from crossbayes.models.language.families import family_of
+from crossbayes.models.language.labels import Labels
+
+
+def type_model(written: WrittenModel, data: Mapping[str, Array | Labels]) -> CheckedModel:
+    """Names and shapes only. Whether the question has an answer on these data is for `check_model`."""
+    values = {name: value for name, value in data.items() if not isinstance(value, Labels)}
+    labels = {name: value for name, value in data.items() if isinstance(value, Labels)}
+    prepared = written.constants | written.prepared
+    _check_distinct_names(written, data)
+    sections = [written.entries, *(_replaced(written.entries, hypothesis) for hypothesis in written.hypotheses)]
+    scopes = [Scope(values, labels, prepared, entries) for entries in sections]
+    try:
+        base = scopes[0].model()
+        hypotheses = tuple(_hypothesis(*pair, base) for pair in zip(written.hypotheses, scopes[1:], strict=True))
+    except RecursionError:
+        cause = "The definitions are nested too deeply."
+        raise StudyError(cause, "Write long chains of definitions as fewer steps.", written.at) from None
+    derived = {name: expr for scope in scopes for name, expr in scope.derived.items()}
+    return CheckedModel(values, hypotheses, base, derived)
+
+
+def check_model(written: WrittenModel, data: Mapping[str, Array | Labels]) -> CheckedModel:
+    typed = type_model(written, data)
+    hypotheses, values = typed.hypotheses, typed.values
+    _check_same_observations(hypotheses)
+    check_improper_priors(hypotheses)
+    for hypothesis in hypotheses:
+        _check_size(hypothesis)
+        check_state_count(hypothesis, values)
+        _check_conditioning(hypothesis.model)
+        check_arguments(hypothesis, values)
+        check_observations(hypothesis.model, values)
+        check_posterior_exists(hypothesis, values)
+    reduced = tuple(with_unused_idle(hypothesis, values) for hypothesis in hypotheses)
+    return replace(typed, hypotheses=reduced, warnings=tuple(_warnings(hypotheses)))
+
+
+def _check_distinct_names(written: WrittenModel, data: Mapping[str, object]) -> None:
+    for entries in (written.entries, *(hypothesis.replacements for hypothesis in written.hypotheses)):
+        seen = dict.fromkeys(data, "data")
+        sections: dict[str, Mapping[str, Expr | Distribution]] = {
+            "constants": written.constants,
+            "prepared": written.prepared,
+            "priors": {name: prior.dist for name, prior in entries.priors.items()},
+            "deterministics": entries.deterministics,
+        }
+        for section, definitions in sections.items():
+            for name, definition in definitions.items():
+                if name in seen:
+                    cause = f"{name} is defined under both `{seen[name]}` and `{section}`."
+                    raise StudyError(cause, "Rename or remove one of them.", definition.at)
+                seen[name] = section
+
+
+def _replaced(base: Entries, hypothesis: WrittenHypothesis) -> Entries:
+    """A replacement may also turn a parameter into a deterministic, or the reverse."""
+    new = hypothesis.replacements
+    return Entries(
+        {name: prior for name, prior in base.priors.items() if name not in new.deterministics} | new.priors,
+        {name: expr for name, expr in base.deterministics.items() if name not in new.priors} | new.deterministics,
+        base.likelihoods | new.likelihoods,
+    )
+
+
+def _hypothesis(written: WrittenHypothesis, scope: Scope, base: Model) -> Hypothesis:
+    model = scope.model()
+    if not model.likelihoods:
+        raise StudyError("The model has no likelihood.", "Add `likelihoods`, such as y: Normal(mu, sigma).", written.at)
+    pins, region = split_constraint(written.constraint, scope, model)
+    replaces = written.replacements != Entries()
+    if replaces:
+        constraint = [Name(name) for name in pins] + ([] if region is None else [region])
+        model = _without_unused(model, base, constraint)
+    return Hypothesis(written.name, written.text, written.at, model, pins, region, replaces)
+
+
+def _without_unused(model: Model, base: Model, constraint: list[Expr]) -> Model:
+    """Drops the parameters that the replacements left without a use, and whatever is derived from them."""
+
+    def likelihood_parts(of: Model) -> list[Expr]:
+        return [expr for dist in of.likelihoods.values() for expr in dist.expressions]
+
+    dropped = base.ancestors(likelihood_parts(base)) - model.ancestors(likelihood_parts(model) + constraint)
+    dropped &= set(model.parameters)
+    for name, entry in model.definitions.items():
+        if not dropped.isdisjoint(names_in(*entry.expressions)):
+            dropped.add(name)
+    return replace(model, definitions={name: entry for name, entry in model.definitions.items() if name not in dropped})
+
+
+def _check_same_observations(hypotheses: tuple[Hypothesis, ...]) -> None:
+    first = hypotheses[0]
+    for other in hypotheses[1:]:
+        if other.model.likelihoods.keys() != first.model.likelihoods.keys():
+            cause = (
+                f"{other.name} observes {listing(other.model.likelihoods)}, but {first.name} observes "
+                f"{listing(first.model.likelihoods)}. Evidence for different observations cannot be compared."
+            )
+            cure = "Let every hypothesis observe the same names: for log(y) ~ Normal, write y: LogNormal(...)."
+            raise StudyError(cause, cure, other.at)
+
+
+def _check_size(hypothesis: Hypothesis) -> None:
+    count = sum(parameter.shape.size for parameter in hypothesis.model.parameters.values())
+    if count > limits.PARAMETERS:
+        cause = f"{hypothesis.name} has {count:,} parameters; the limit is {limits.PARAMETERS:,}."
+        raise StudyError(cause, "Check that each label column holds groups rather than row numbers.", hypothesis.at)
+
+
+def _names_read(expr: Expr, model: Model, skipped: tuple[str, ...]) -> Iterator[str]:
+    for name in names_outside(expr, skipped):
+        entry = model.definitions.get(name)
+        yield from _names_read(entry.expr, model, skipped) if isinstance(entry, Deterministic) else [name]
+
+
+def _check_conditioning(model: Model) -> None:
+    """A likelihood may read a summary of its own observation, as in Multinomial(sum(counts), p)."""
+    reads = {}
+    for name, dist in model.likelihoods.items():
+        others = {read for expr in dist.expressions for read in _names_read(expr, model, ("len",))} - {name}
+        rows = {read for expr in dist.expressions for read in _names_read(expr, model, REDUCTIONS)}
+        reads[name] = sorted((others | rows) & model.likelihoods.keys())
+    try:
+        TopologicalSorter(reads).prepare()
+    except CycleError as error:
+        cycle = error.args[1]
+        cause = f"Likelihoods condition on each other ({' -> '.join(cycle)}), which is no joint distribution."
+        cure = "Let one of them stand without the other, or use one MultivariateNormal for both."
+        raise StudyError(cause, cure, model.likelihoods[cycle[0]].at) from None
+
+
+def _warnings(hypotheses: tuple[Hypothesis, ...]) -> Iterator[str]:
+    model = hypotheses[0].model
+    if improper := [name for name, parameter in model.parameters.items() if parameter.family.improper]:
+        yield (
+            f"The prior of {listing(improper)} is improper, so each log evidence has an arbitrary constant. "
+            "It cancels in the Bayes factors of this study; do not compare it with another study's."
+        )
+    for name in model.likelihoods:
+        if len({family_of(hypothesis.model.likelihoods[name]).discrete for hypothesis in hypotheses}) > 1:
+            yield f"{name} is a count under some hypotheses and continuous under others: a density stands for a mass."

@@ -1,0 +1,114 @@
+"""Refuses improper priors that make a Bayes factor arbitrary, and posteriors that evidently do not exist."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from crossbayes.errors import StudyError, listing
+from crossbayes.models.checker.unused import in_use
+from crossbayes.models.ir.model import Array, Deterministic, Hypothesis, Model, Parameter
+from crossbayes.models.language.evaluate import evaluate_once
+from crossbayes.models.language.expressions import Name, Number, text_of
+from crossbayes.models.language.families import arguments_of, is_infinite, support_of
+
+_NO_SPREAD = 1e-12  # relative to the values: less than this is what subtraction leaves behind
+_DENSE_NEAR_ZERO = ("Jeffreys", "HalfFlat", "HalfNormal", "HalfCauchy", "HalfStudentT", "Exponential", "Uniform")
+
+
+def check_improper_priors(hypotheses: tuple[Hypothesis, ...]) -> None:
+    improper = {p.name: p for h in hypotheses for p in h.model.parameters.values() if p.family.improper}
+    for name, parameter in improper.items():
+        opening = f"{name} has the improper prior {text_of(parameter.prior)}"
+        cure = f"Give {name} a proper prior, such as a Normal or Cauchy of a plausible scale."
+        for hypothesis in hypotheses:
+            model, region = hypothesis.model, hypothesis.region
+            differs = model.parameters.get(name) != parameter or name in hypothesis.pins
+            if differs and len(hypotheses) > 1:
+                cause = f"{opening}, but not under {hypothesis.name}. The Bayes factor would be an arbitrary number."
+                raise StudyError(cause, cure, parameter.prior.at)
+            if region is not None and name in model.ancestors([region]):
+                raise StudyError(
+                    f"{opening}, so the region of {hypothesis.name} has no prior mass.", cure, hypothesis.at
+                )
+            if name not in in_use(hypothesis) and hypothesis.free_elements(name):
+                cause = f"{opening} and does not affect the data under {hypothesis.name}, so it has no posterior."
+                raise StudyError(cause, f"Remove it. Or: {cure}", parameter.prior.at)
+
+
+def check_posterior_exists(hypothesis: Hypothesis, values: Mapping[str, Array]) -> None:
+    model = hypothesis.model
+    for name, parameter in model.parameters.items():
+        if not hypothesis.free_elements(name):
+            continue
+        if parameter.family.improper:
+            _check_enough_rows(parameter, hypothesis, values)
+        restricted = hypothesis.region is not None and name in model.parameters_in(hypothesis.region)
+        reaches_zero = parameter.prior.family in _DENSE_NEAR_ZERO and support_of(parameter.prior)[0] == Number(0.0)
+        if reaches_zero and not restricted and not parameter.shape.dims:
+            _check_spread(parameter, hypothesis, values)
+
+
+def _users(name: str, model: Model) -> list[str]:
+    return [observed for observed, dist in model.likelihoods.items() if name in model.ancestors(dist.expressions)]
+
+
+def _check_enough_rows(parameter: Parameter, hypothesis: Hypothesis, values: Mapping[str, Array]) -> None:
+    """Each flat location uses up one observation. A scale needs one more with Jeffreys' prior, two with a flat one."""
+    model = hypothesis.model
+    users = _users(parameter.name, model)
+    dists = [model.likelihoods[name] for name in users]
+    if not all("loc" in arguments_of(dist) for dist in dists):
+        return
+    locations = model.parameters_in(*(arguments_of(dist)["loc"] for dist in dists))
+    flat = [name for name in locations if model.parameters[name].prior.family == "Flat"]
+    needed = sum(len(hypothesis.free_elements(name)) for name in flat if set(_users(name, model)) <= set(users))
+    if any(parameter.name in model.parameters_in(dist.args[-1]) for dist in dists):
+        needed += {"Jeffreys": 1, "HalfFlat": 2}.get(parameter.prior.family, 0)
+    rows = sum(values[name].size for name in users)
+    if rows < needed:
+        cause = (
+            f"{listing(users)} has too few rows: with these improper priors the posterior exists only from "
+            f"{needed} observations on, and there are {rows}."
+        )
+        raise StudyError(cause, f"Add data, or give {parameter.name} a proper prior.", dists[0].at)
+
+
+def _check_spread(scale: Parameter, hypothesis: Hypothesis, values: Mapping[str, Array]) -> None:
+    """If the means can match the data exactly, the likelihood grows without bound as the scale goes to zero."""
+    model = hypothesis.model
+    users = _users(scale.name, model)
+    rng = np.random.default_rng(0)
+    point = dict(values)
+    for name, entry in model.definitions.items():
+        if isinstance(entry, Deterministic):
+            point[name] = evaluate_once(entry.expr, point)
+        else:
+            elements = rng.uniform(0, 1, entry.shape.size) * (name != scale.name)
+            elements[list(hypothesis.pins.get(name, {}))] = list(hypothesis.pins.get(name, {}).values())
+            point[name] = elements.reshape(entry.shape.dims)
+    free: set[str] = set()
+    groups = rows = 0
+    for name in users:
+        arguments = arguments_of(model.likelihoods[name])
+        if "loc" not in arguments or "scale" not in arguments or evaluate_once(arguments["scale"], point).any():
+            return
+        observed = values[name].ravel()
+        means = np.broadcast_to(evaluate_once(arguments["loc"], point), values[name].shape).ravel()
+        _, first, group = np.unique(means, return_index=True, return_inverse=True)
+        movers = {p for p in model.parameters_in(arguments["loc"]) - {scale.name} if hypothesis.free_elements(p)}
+        if any(not is_infinite(end) for mover in movers for end in support_of(model.parameters[mover].prior)):
+            return  # a bounded mean may not reach the data; if it does, the run is flagged
+        fitted = observed[first][group] if movers else means
+        if not np.abs(observed - fitted).max() <= _NO_SPREAD * np.abs(observed).max():
+            return
+        free |= movers
+        groups, rows = groups + len(first) * bool(movers), rows + len(observed)
+    fits = groups <= sum(len(hypothesis.free_elements(name)) for name in free)
+    noise_only = all(Name(scale.name) not in parameter.expressions for parameter in model.parameters.values())
+    if users and fits and noise_only and rows > groups:
+        cause = (
+            f"{listing(users)} has no spread, so nothing keeps {scale.name} away from 0 and the posterior "
+            f"under {hypothesis.name} is improper."
+        )
+        cure = f"Check the data. If they are right, give {scale.name} a prior that vanishes at 0, such as LogNormal."
+        raise StudyError(cause, cure, model.likelihoods[users[0]].at)

@@ -1,0 +1,250 @@
+"""Refuses priors that allow invalid arguments, and data outside a likelihood's support.
+
+Arguments are tried at points spread over the whole support of the priors, so every refusal has a counterexample and a
+valid model such as Bernoulli(p * hit + (1 - p) * miss) is never refused for want of a proof.
+"""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from crossbayes.errors import StudyError, listing
+from crossbayes.models.checker.scope import check_positions
+from crossbayes.models.ir.finite_states import possible_values
+from crossbayes.models.ir.model import Array, Deterministic, Hypothesis, Model, Parameter
+from crossbayes.models.language.evaluate import OPERATIONS, Batch, batch_of, evaluate, evaluate_once
+from crossbayes.models.language.expressions import COMPARISONS, Apply, Distribution, Expr, text_of, walk
+from crossbayes.models.language.families import Domain, arguments_of, family_of, is_infinite, support_of
+
+_SLACK = 1e-9
+_DOMAINS: dict[Domain, tuple[str, str]] = {
+    "real": ("a finite number", "Look for a log or a root of a value that may be negative, or a division by zero."),
+    "values": ("finite", "Check the list."),
+    "positive": ("positive", "Use a prior on positive values, such as HalfNormal, or write exp(...)."),
+    "nonnegative": ("zero or more", "Use a prior on positive values, such as Gamma, or write exp(...)."),
+    "probability": ("from 0 to 1", "Use a Beta prior, or write expit(...)."),
+    "count": ("a whole number, zero or more", "Use counts, or a finite prior on whole numbers."),
+    "simplex": ("probabilities that sum to 1", "Divide by the sum, or use a Dirichlet prior."),
+    "weights": ("zero or more, and not all zero", "Correct the weights."),
+    "covariance": ("symmetric and positive definite", "Keep variances positive and correlations between -1 and 1."),
+}
+
+
+def check_arguments(hypothesis: Hypothesis, values: Mapping[str, Array]) -> None:
+    model = hypothesis.model
+    rng = np.random.default_rng(0)
+    largest = max([value.size for value in values.values()] + [p.shape.size for p in model.parameters.values()])
+    count = int(np.clip(4_000_000 // largest, 8, 512))
+    in_region = model.parameters_in(hypothesis.region) if hypothesis.region else set()
+    batch, everywhere = batch_of(values), np.ones(count, dtype=bool)
+    for name, entry in model.definitions.items():
+        _check_random_positions(entry.expressions, model, batch)
+        if isinstance(entry, Deterministic):
+            batch[name] = evaluate(entry.expr, batch)
+            continue
+        if hypothesis.free_elements(name):
+            _check_distribution(name, entry.prior, hypothesis, batch, everywhere)
+        anchors = _anchors(hypothesis, values) if name in in_region else []
+        batch[name] = _across_support(entry, hypothesis.pins.get(name, {}), anchors, batch, values, count, rng)
+        _check_pins_reachable(entry, hypothesis, batch)
+    inside = everywhere
+    if hypothesis.region is not None:
+        _check_random_positions((hypothesis.region,), model, batch)
+        if _undefined(hypothesis.region, model, batch).any():
+            cause = f"{hypothesis.text} has no value for part of the prior."
+            raise StudyError(cause, _DOMAINS["real"][1], hypothesis.at)
+        inside = everywhere & evaluate(hypothesis.region, batch).astype(bool)
+    for name, dist in model.likelihoods.items():
+        _check_random_positions(dist.expressions, model, batch)
+        _check_distribution(name, dist, hypothesis, batch, inside if inside.any() else everywhere)
+
+
+def _anchors(hypothesis: Hypothesis, values: Mapping[str, Array]) -> list[float]:
+    """The numbers with which the region compares. Points next to them fall inside it, however narrow it is."""
+    nodes = walk(hypothesis.region) if hypothesis.region else ()
+    sides = (side for node in nodes if isinstance(node, Apply) and node.op in COMPARISONS for side in node.args)
+    return [float(evaluate_once(side, values).flat[0]) for side in sides if not hypothesis.model.ancestors([side])]
+
+
+def _check_pins_reachable(parameter: Parameter, hypothesis: Hypothesis, batch: Batch) -> None:
+    """Where the support depends on other parameters, some value of theirs must allow the pinned one."""
+    if not (pinned := list(hypothesis.pins.get(parameter.name, {}))):
+        return
+    lower, upper = (evaluate(end, batch) for end in support_of(parameter.prior))
+    value, slack = batch[parameter.name], 1e-6 * np.abs(batch[parameter.name]) + 1e-6
+    allowed = ((value >= lower - slack) & (value <= upper + slack)) | (lower > upper)
+    if not allowed.reshape(parameter.shape.size, -1)[pinned].any(axis=1).all():
+        cause = f"{hypothesis.name} fixes {parameter.name} outside the support of its prior {text_of(parameter.prior)}."
+        raise StudyError(cause, "Choose a value that the prior allows.", hypothesis.at)
+
+
+def _across_support(
+    parameter: Parameter,
+    pins: Mapping[int, float],
+    anchors: list[float],
+    batch: Batch,
+    values: Mapping[str, Array],
+    count: int,
+    rng: np.random.Generator,
+) -> Array:
+    size = (parameter.shape.size, count)
+    if parameter.family.finite:
+        points = np.array([rng.choice(possible_values(parameter, i, values), count) for i in range(size[0])])
+        if parameter.prior.family == "Discrete":
+            states, weights = (evaluate(arg, batch) for arg in parameter.prior.args)
+            points = rng.choice(states[(weights > 0).any(axis=1), 0], size)
+    else:
+        lower, upper = (evaluate(end, batch) for end in support_of(parameter.prior))
+        # Every other point is of ordinary size, where nothing overflows; the rest reach far out.
+        distance = 10 ** (rng.uniform(-1, 1, size) * np.where(np.arange(count) % 2, 7, 1))
+        with np.errstate(invalid="ignore"):
+            between = lower + (upper - lower) * distance / (1 + distance)
+        above = np.where(np.isfinite(upper), between, lower + distance)
+        below = np.where(np.isfinite(upper), upper - distance, distance * rng.choice([-1, 1], size))
+        points = np.where(np.isfinite(lower), above, below)
+        if anchors:
+            centres = rng.choice(anchors, size)
+            near = centres + rng.choice([-1, 1], size) * (np.abs(centres) + 0.1) * 10 ** rng.uniform(-6, 0, size)
+            points = np.where((rng.uniform(size=size) < 0.4) & (near > lower) & (near < upper), near, points)
+    if parameter.prior.family == "Dirichlet" and len(pins) < size[0]:
+        points[list(pins)] = 0
+        points *= (1 - sum(pins.values())) / points.sum(axis=0)
+    for element, value in pins.items():
+        points[element] = value
+    return points if parameter.shape.dims else points[0]
+
+
+def _check_random_positions(exprs: tuple[Expr, ...], model: Model, batch: Batch) -> None:
+    for node in reversed([node for expr in exprs for node in walk(expr)]):
+        if isinstance(node, Apply) and node.op == "index" and model.ancestors(node.args[1:]):
+            check_positions(evaluate(node.args[1], batch), len(evaluate(node.args[0], batch)), node)
+
+
+def _invalid(domain: Domain, value: Array, undefined: Array, smooth: bool) -> Array:
+    """Where the value is surely wrong. If it varies smoothly, an overflow or underflow at some points is not."""
+    broken = ~np.isfinite(value) | ((value == 0) & (domain == "positive"))
+    wrong = undefined | (broken.all(axis=-1, keepdims=True) if smooth else broken)
+    with np.errstate(all="ignore"):
+        match domain:
+            case "positive" | "nonnegative":
+                return wrong | (value < 0)
+            case "probability":
+                return wrong | (value < -_SLACK) | (value > 1 + _SLACK)
+            case "count":
+                return wrong | (value < 0) | (np.abs(value - np.rint(value)) > _SLACK)
+            case "simplex":
+                return wrong | (value < -_SLACK) | (np.abs(value.sum(axis=0) - 1) > _SLACK)
+            case "weights":
+                return wrong | (value < 0) | (value.sum(axis=0) == 0)
+            case "covariance":
+                sd = np.sqrt(np.einsum("iib->ib", value))
+                unit = value / sd / sd[:, None]
+                padded = unit + _SLACK * np.eye(len(value))[..., None] * smooth
+                indefinite = np.isnan(OPERATIONS["cholesky"](padded)).any(axis=(0, 1))
+                usable = ((sd > 0) & (sd < np.inf)).all(axis=0)
+                lopsided = np.abs(unit - unit.swapaxes(0, 1)) > _SLACK
+                return wrong | lopsided | np.isnan(sd).any(axis=0) | (indefinite & (usable | ~usable.any()))
+    return wrong
+
+
+def _undefined(expr: Expr, model: Model, batch: Batch) -> Array:
+    """The points at which a log, root or power inside the expression has no value."""
+    derived = (model.definitions[name] for name in model.ancestors([expr], through_priors=False))
+    found = np.zeros(1, dtype=bool)
+    for root in (expr, *(entry.expr for entry in derived if isinstance(entry, Deterministic))):
+        for node in walk(root):
+            if isinstance(node, Apply) and node.op in ("log", "log1p", "sqrt", "logit", "**"):
+                wrong = np.isnan(evaluate(node, batch)) & np.isfinite(evaluate(node.args[0], batch))
+                found = found | wrong.reshape(-1, wrong.shape[-1]).any(axis=0)
+    return found
+
+
+def _check_distribution(name: str, dist: Distribution, hypothesis: Hypothesis, batch: Batch, inside: Array) -> None:
+    model = hypothesis.model
+    for key, expr, domain in _requirements(dist):
+        involved = sorted(model.parameters_in(expr))
+        free = [parent for parent in involved if hypothesis.free_elements(parent)]
+        smooth = any(not model.parameters[parent].family.finite for parent in free)
+        value = evaluate(expr, batch)
+        wrong = _invalid(domain, value, _undefined(expr, model, batch), smooth)
+        wrong = wrong & (inside if wrong.shape[-1] > 1 else True)
+        if not wrong.any():
+            continue
+        example = np.broadcast_to(value, wrong.shape)[wrong][0]
+        needed, cure = _DOMAINS[domain]
+        if key == "width":
+            needed, cure = "positive", "Keep the lower bound below the upper one."
+        cause = f"The {key} of {name}'s {dist.family}, {text_of(expr)}, must be {needed}"
+        pinned = [parent for parent in involved if parent in hypothesis.pins]
+        if pinned and example == 0 and name in model.parameters:
+            cause += f", but {hypothesis.name} fixes {listing(pinned)} so that it is 0, where {name} has no density."
+            cure = (
+                f"Write the hierarchy non-centred: give {name}_raw the prior Normal(0, 1), and define "
+                f"{name}: mean + {text_of(expr)} * {name}_raw under `deterministics`."
+            )
+        elif free:
+            cause += f", but the prior of {listing(free)} lets it be otherwise, which would silently lose evidence."
+        else:
+            cause += (f" under {hypothesis.name}" if pinned else "") + f", but it has the value {example:g}."
+            cure = cure if key == "width" or domain in ("real", "simplex", "weights") else "Correct the value."
+        raise StudyError(cause, cure, dist.at)
+    if dist.family == "Discrete":
+        states = evaluate(dist.args[0], batch)
+        if len(np.unique(states)) < len(states):
+            raise StudyError(f"The values of {name}'s prior repeat.", "List each once, with its total weight.", dist.at)
+
+
+def _requirements(dist: Distribution) -> Iterator[tuple[str, Expr, Domain]]:
+    family = family_of(dist)
+    for key, expr in arguments_of(dist).items():
+        yield key, expr, family.arguments[key]
+    for bound in (dist.lower, dist.upper):
+        if bound is not None:
+            yield "bound", bound, "real"
+    if dist.truncated or family.support == "interval":
+        lower, upper = support_of(dist)
+        if not (is_infinite(lower) or is_infinite(upper)):
+            yield "width", Apply("-", (upper, lower)), "nonnegative" if family.discrete else "positive"
+
+
+def check_observations(model: Model, values: Mapping[str, Array]) -> None:
+    for name, dist in model.likelihoods.items():
+        for wrong, needed in _observation_faults(name, dist, model, values):
+            if wrong.any():
+                index = tuple(np.argwhere(wrong)[0])
+                shown = listing(f"{x:.15g}" for x in np.ravel(values[name][index]))
+                row = f" in row {index[0] + 1}" if index else ""
+                cause = f"{name} is {shown}{row}, which {text_of(dist)} cannot produce."
+                raise StudyError(cause, f"It needs {needed}. Correct the data or choose another likelihood.", dist.at)
+
+
+def _observation_faults(
+    name: str, dist: Distribution, model: Model, values: Mapping[str, Array]
+) -> Iterator[tuple[Array, str]]:
+    observed, family = values[name], family_of(dist)
+    if family.discrete:
+        yield observed != np.rint(observed), "whole numbers"
+    if family.support in ("positive", "unit", "simplex"):
+        yield observed <= 0, "values above 0"
+    if family.support == "unit":
+        yield observed >= 1, "values below 1"
+    if family.support == "simplex":
+        yield np.abs(observed.sum(axis=-1) - 1) > _SLACK, "shares that sum to 1"
+    if dist.family == "Categorical":
+        outcomes = _length(dist.args[0], model, values)
+        yield observed >= outcomes, f"outcomes from 0 to {outcomes - 1}"
+    if dist.family == "Multinomial":
+        yield observed < 0, "counts of 0 or more"
+        if not model.ancestors(dist.args[:1]):
+            yield observed.sum(axis=-1) != evaluate_once(dist.args[0], values), f"a total of {text_of(dist.args[0])}"
+        return
+    for lower, upper in (support_of(Distribution(dist.family, dist.args)), (dist.lower, dist.upper)):
+        if lower is not None and not model.ancestors([lower]):
+            yield observed < evaluate_once(lower, values), f"values of at least {text_of(lower)}"
+        if upper is not None and not model.ancestors([upper]):
+            yield observed > evaluate_once(upper, values), f"values of at most {text_of(upper)}"
+
+
+def _length(expr: Expr, model: Model, values: Mapping[str, Array]) -> int:
+    blanks = {name: np.zeros(entry.shape.dims) for name, entry in model.definitions.items()}
+    return len(evaluate_once(expr, {**values, **blanks}))

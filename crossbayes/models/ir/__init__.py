@@ -1,0 +1,1 @@
+"""The typed forms of a model: as the checker leaves it, and as the program that a backend runs."""

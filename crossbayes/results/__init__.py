@@ -1,0 +1,1 @@
+"""What a job found: its Bayes factors and summaries, their JSON documents, their tables, and their folders on disk."""

@@ -1,0 +1,191 @@
+"""Parses a study's model, with whatever it extends: a library model or another file."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from crossbayes import models
+from crossbayes.errors import Place, StudyError, listing, suggestion
+from crossbayes.models import limits
+from crossbayes.models.ir.model import Entries, WrittenHypothesis, WrittenModel, WrittenPrior
+from crossbayes.models.language.expressions import Expr
+from crossbayes.models.language.parse import (
+    parse_constraint,
+    parse_distribution,
+    parse_expression,
+    parse_key,
+    parse_name,
+)
+from crossbayes.studies.document import Document, Keys, read_document
+from crossbayes.studies.schema import About, ModelFile, Replacement, validated
+
+LIBRARY = Path(models.__file__).parent / "library"
+UNCONSTRAINED = "unconstrained"
+
+
+@dataclass(frozen=True)
+class ModelSource:
+    """`hypotheses` is empty until some file gives them. `overridden` are the constants that an extending file sets."""
+
+    written: WrittenModel
+    prior_probabilities: dict[str, float] | None = None
+    families: dict[str, list[str]] = field(default_factory=dict)
+    about: About | None = None
+    overridden: tuple[str, ...] = ()
+
+
+def library_names() -> list[str]:
+    return sorted(path.stem for path in LIBRARY.glob("*.yaml"))
+
+
+def library_file(name: str, at: Place | None = None) -> Path:
+    if (known := name.strip().lower().replace("-", "_")) not in library_names():
+        cure = suggestion(name, library_names(), "library models") + " A model file's name ends in .yaml."
+        raise StudyError(f"{name} is not a library model.", cure, at)
+    return LIBRARY / f"{known}.yaml"
+
+
+def library_summary() -> dict[str, dict[str, str]]:
+    return {name: read_document(library_file(name)).value["model"]["about"] for name in library_names()}
+
+
+def write_starter(name: str, out: Path) -> Path:
+    """A library model is a commented study with example data, so the starter is a copy of it."""
+    source = library_file(name)
+    target = out if out.suffix.lower() in (".yaml", ".yml") else out / source.name
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with target.open("xb") as file:
+            file.write(source.read_bytes())
+    except OSError as error:
+        raise StudyError(f"{target} was not written: {error.strerror}.", "Name a new file.") from None
+    return target
+
+
+def read_model(model: ModelFile, document: Document, keys: Keys, depth: int = 0) -> ModelSource:
+    at = document.place(*keys)
+    base = ModelSource(WrittenModel({}, {}, Entries(), (), at))
+    if model.extends is not None:
+        base = _extended(model.extends, document, document.place(*keys, "extends"), depth)
+    if (
+        sum(map(len, (model.constants, model.prepared, model.priors, model.deterministics, model.likelihoods)))
+        > limits.ENTRIES
+    ):
+        raise StudyError(f"The model has more than {limits.ENTRIES:,} entries.", "Use vectors.", at)
+    constants, prepared = (
+        _expressions(getattr(model, key), document, (*keys, key)) for key in ("constants", "prepared")
+    )
+    entries = _entries(model, document, keys)
+    own = {*constants, *prepared, *entries.priors, *entries.deterministics}
+
+    def merged[T](old: dict[str, T], new: dict[str, T]) -> dict[str, T]:
+        return {name: entry for name, entry in old.items() if name in new or name not in own} | new
+
+    old = base.written
+    entries = Entries(
+        merged(old.entries.priors, entries.priors),
+        merged(old.entries.deterministics, entries.deterministics),
+        old.entries.likelihoods | entries.likelihoods,
+    )
+    hypotheses = old.hypotheses
+    if model.hypotheses is not None:
+        hypotheses = _hypotheses(model.hypotheses, document, (*keys, "hypotheses"))
+        base = replace(base, prior_probabilities=None, families={})
+    written = WrittenModel(merged(old.constants, constants), merged(old.prepared, prepared), entries, hypotheses, at)
+    names = [hypothesis.name for hypothesis in hypotheses]
+    weights = base.prior_probabilities
+    if model.prior_probabilities is not None:
+        weights = _weights(model.prior_probabilities, names, document.place(*keys, "prior_probabilities"))
+    for family, members in (model.families or {}).items():
+        _check_family(members, names, document.place(*keys, "families", family))
+    overridden = tuple(name for name in constants if name in old.constants)
+    about = model.about or base.about
+    if about and not model.about and _is_another_model(old, written):
+        about = About(source=f"Adapted from {model.extends}, with other priors or likelihoods.")
+    return ModelSource(written, weights, base.families | (model.families or {}), about, overridden)
+
+
+def _is_another_model(old: WrittenModel, new: WrittenModel) -> bool:
+    """Other constants, other constraints and more derived quantities leave a model's description true."""
+    before, after = old.entries, new.entries
+    return (
+        (before.priors, before.likelihoods) != (after.priors, after.likelihoods)
+        or any(after.deterministics.get(name) != expr for name, expr in before.deterministics.items())
+        or any(new.prepared.get(name) != expr for name, expr in old.prepared.items())
+        or any(each.replacements != Entries() and each not in old.hypotheses for each in new.hypotheses)
+    )
+
+
+def _extended(name: str, document: Document, at: Place, depth: int) -> ModelSource:
+    if depth >= limits.EXTENDS_DEPTH:
+        cause = f"Models extend each other more than {limits.EXTENDS_DEPTH} deep."
+        raise StudyError(cause, "Check whether a file extends itself.", at)
+    is_file = "/" in name or "." in name
+    base = read_document(document.folder / name if is_file else library_file(name, at), at)
+    value = base.value
+    keys: Keys = ()
+    if isinstance(value, dict) and "model" in value:  # a whole study lends its model
+        value, keys = value["model"], ("model",)
+    value = {"extends": value} if isinstance(value, str) else value
+    return read_model(validated(ModelFile, value, base, keys), base, keys, depth + 1)
+
+
+def _add[T](entries: dict[str, T], name: str, entry: T, at: Place) -> None:
+    if name in entries:
+        raise StudyError(f"{name} is given twice.", "Keep one of them.", at)
+    entries[name] = entry
+
+
+def _expressions(section: dict[str, str], document: Document, keys: Keys) -> dict[str, Expr]:
+    parsed: dict[str, Expr] = {}
+    for key, text in section.items():
+        at = document.place(*keys, key)
+        _add(parsed, parse_name(key, at), parse_expression(text, at), at)
+    return parsed
+
+
+def _entries(source: ModelFile | Replacement, document: Document, keys: Keys) -> Entries:
+    entries = Entries(deterministics=_expressions(source.deterministics, document, (*keys, "deterministics")))
+    for key, text in source.priors.items():
+        at = document.place(*keys, "priors", key)
+        name, size = parse_key(key, at)
+        _add(entries.priors, name, WrittenPrior(size, parse_distribution(text, at)), at)
+    for key, text in source.likelihoods.items():
+        at = document.place(*keys, "likelihoods", key)
+        _add(entries.likelihoods, parse_name(key, at), parse_distribution(text, at), at)
+    return entries
+
+
+def _hypotheses(section: dict[str, Replacement], document: Document, keys: Keys) -> tuple[WrittenHypothesis, ...]:
+    if not 1 <= len(section) <= limits.HYPOTHESES:
+        cause = f"A study has from 1 to {limits.HYPOTHESES} hypotheses, not {len(section)}."
+        raise StudyError(cause, "Leave `hypotheses` out to estimate the one model.", document.place(*keys))
+    hypotheses = []
+    for name, source in section.items():
+        at, text = document.place(*keys, name), source.constraint.strip()
+        constraint = None if text.lower() == UNCONSTRAINED else parse_constraint(text, at)
+        replaced = [f"{key} ~ {value}" for key, value in (source.priors | source.likelihoods).items()]
+        replaced += [f"{key} = {value}" for key, value in source.deterministics.items()]
+        text = "; ".join(replaced if replaced and constraint is None else [*replaced, text])
+        hypotheses.append(WrittenHypothesis(name, text, at, _entries(source, document, (*keys, name)), constraint))
+    return tuple(hypotheses)
+
+
+def _check_known(given: list[str], names: list[str], at: Place) -> None:
+    for name in given:
+        if name not in names:
+            raise StudyError(f"{name} is not a hypothesis.", suggestion(name, names, "hypotheses"), at)
+
+
+def _weights(weights: dict[str, float], names: list[str], at: Place) -> dict[str, float]:
+    _check_known(list(weights), names, at)
+    if missing := [name for name in names if name not in weights]:
+        raise StudyError(f"{listing(missing)} has no prior probability.", "Give each a weight; it may be 0.", at)
+    if not 0 < sum(weights.values()) < float("inf"):
+        raise StudyError("The prior probabilities have no positive sum.", "Give at least one a positive weight.", at)
+    return {name: weights[name] / sum(weights.values()) for name in names}
+
+
+def _check_family(members: list[str], names: list[str], at: Place) -> None:
+    _check_known(members, names, at)
+    if not members or set(members) == set(names):
+        raise StudyError("A family is compared with all the other hypotheses.", "List some of them, but not all.", at)

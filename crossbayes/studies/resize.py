@@ -1,0 +1,63 @@
+"""A study's data at another size, made from the rows that it has."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crossbayes.models.ir.model import Array
+from crossbayes.models.language.expressions import names_in
+from crossbayes.models.language.families import family_of
+from crossbayes.models.language.labels import Labels
+from crossbayes.studies.load import Study
+
+type Values = dict[str, Array | Labels]
+
+_BALANCED_COLUMNS = 4  # those with the fewest values
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+def row_groups(study: Study) -> list[list[str]]:
+    """The groups of variables whose rows are observations: those from which something observed is computed."""
+    model, prepared = study.checked.hypotheses[0].model, study.source.written.prepared
+    pending = [
+        name
+        for name, dist in model.likelihoods.items()
+        if study.checked.values[name].ndim != 1 or not family_of(dist).multivariate
+    ]
+    read = set()
+    while pending:
+        read.add(name := pending.pop())
+        pending += [used for used in names_in(prepared[name]) if used not in read] if name in prepared else []
+    return [group for group in study.data.together if not read.isdisjoint(group)]
+
+
+def length_of(variable: Array | Labels) -> int:
+    return len(variable.positions if isinstance(variable, Labels) else variable)
+
+
+def rows_of(variable: Array | Labels, rows: NDArray[np.intp] | NDArray[np.bool_]) -> Array | Labels:
+    return replace(variable, positions=variable.positions[rows]) if isinstance(variable, Labels) else variable[rows]
+
+
+def resized(study: Study, group: list[str], length: int, ignoring: Iterable[str] = ()) -> Values:
+    """The group's rows, repeated or cut so that every prefix is like the whole, however the rows were sorted."""
+    values = study.data.values
+    count = length_of(values[group[0]])
+    arrays = (x.positions if isinstance(x := values[name], Labels) else x for name in group if name not in ignoring)
+    columns = [np.unique(column, return_inverse=True)[1] for x in arrays for column in x.reshape(count, -1).T]
+    varied = sorted((column for column in columns if column.any()), key=np.max)
+    rows = np.resize(_interleaved(varied[:_BALANCED_COLUMNS], count), length)
+    return {name: rows_of(values[name], rows) for name in group}
+
+
+def _interleaved(columns: list[NDArray[np.intp]], count: int) -> NDArray[np.intp]:
+    """Takes the first column's values in turn, each as often as it occurs; and within one, the next column's."""
+    place = np.arange(count, dtype=float)
+    for depth in range(len(columns), 0, -1):
+        _, kind, sizes = np.unique(columns[:depth], axis=1, return_inverse=True, return_counts=True)
+        kind, rank = kind.ravel(), np.empty(count)
+        rank[np.lexsort([place, kind])] = np.arange(count) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+        place = (rank + columns[depth - 1] * _GOLDEN % 1) / sizes[kind]  # which spreads values that occur once
+    return np.argsort(place, kind="stable")

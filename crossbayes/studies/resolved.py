@@ -1,0 +1,115 @@
+"""A study written out whole, with nothing left to look up: running it again gives the same numbers."""
+
+import io
+import json
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from crossbayes.models.checker.unused import in_use
+from crossbayes.models.ir.model import Entries
+from crossbayes.models.language.expressions import text_of
+from crossbayes.models.language.labels import Labels
+from crossbayes.runners.analyses.sequential import arrivals
+from crossbayes.studies.constants import names_read
+from crossbayes.studies.load import Study
+from crossbayes.studies.model_files import UNCONSTRAINED
+from crossbayes.studies.resize import length_of
+
+_MOST_LITERAL_VALUES = 2000
+
+
+def _sections(entries: Entries) -> dict[str, Any]:
+    keys = {
+        name: name if prior.size is None else f"{name}[{text_of(prior.size)}]" for name, prior in entries.priors.items()
+    }
+    sections = {
+        "priors": {keys[name]: text_of(prior.dist) for name, prior in entries.priors.items()},
+        "deterministics": {name: text_of(expr) for name, expr in entries.deterministics.items()},
+        "likelihoods": {name: text_of(dist) for name, dist in entries.likelihoods.items()},
+    }
+    return {key: section for key, section in sections.items() if section}
+
+
+def model_record(study: Study) -> dict[str, Any]:
+    """The model as a study file states it, with whatever it extends merged in."""
+    source, written, hypotheses = study.source, study.source.written, {}
+    for hypothesis in written.hypotheses:
+        constraint = UNCONSTRAINED if hypothesis.constraint is None else text_of(hypothesis.constraint)
+        replacements = _sections(hypothesis.replacements)
+        hypotheses[hypothesis.name] = replacements | {"constraint": constraint} if replacements else constraint
+    model = {
+        "about": source.about and dict(source.about),
+        "constants": {name: text_of(expr) for name, expr in written.constants.items()},
+        "prepared": {name: text_of(expr) for name, expr in written.prepared.items()},
+        **_sections(written.entries),
+        "hypotheses": hypotheses,
+        "prior_probabilities": source.prior_probabilities,
+        "families": source.families,
+    }
+    return {key: section for key, section in model.items() if section}
+
+
+def used_entries(study: Study) -> dict[str, list[str]]:
+    """By section of the model, the entries on which some hypothesis's evidence depends."""
+    written = study.source.written
+    read = names_read(written, study.checked, shown_too=False)
+    used = {key: [name for name in getattr(written, key) if name in read] for key in ("constants", "prepared")}
+    for key, entries in vars(written.entries).items():
+        names = set[str]()
+        for stated, hypothesis in zip(written.hypotheses, study.checked.hypotheses, strict=True):
+            replaced = {name for section in vars(stated.replacements).values() for name in section}
+            names |= {
+                *in_use(hypothesis),
+                *hypothesis.model.likelihoods,
+                *(read & study.checked.derived.keys()),
+            } - replaced
+        used[key] = [name for name in entries if name in names]
+    return used
+
+
+def resolved_files(study: Study) -> dict[str, str]:
+    """study.yaml, and under data/ a JSON table for each long group of variables."""
+    values = {
+        name: [x.levels[i] for i in x.positions] if isinstance(x, Labels) else x.tolist()
+        for name, x in study.data.values.items()
+    }
+    files: dict[str, str] = {}
+    for number, group in enumerate(study.data.together, 1):
+        if (
+            sum(getattr(study.data.values[name], "size", 0) or length_of(study.data.values[name]) for name in group)
+            <= _MOST_LITERAL_VALUES
+        ):
+            continue
+        file, table = f"data/rows{number}.json", dict[str, Any]()
+        for name in group:
+            if isinstance(values[name][0], list):
+                columns = {f"{name} {i}": column for i, column in enumerate(zip(*values[name], strict=True))}
+                values[name], table = {"columns": list(columns), "file": file}, table | columns
+            else:
+                table[name], values[name] = values[name], {"column": name, "file": file}
+        files[file] = json.dumps(table)
+    analyses = study.analyses.model_dump(exclude_defaults=True)
+    if study.analyses.sequential and any(
+        own.tolist() != [*range(1, len(own) + 1)] or len(study.data.together) > 1 for own in arrivals(study).values()
+    ):
+        analyses["sequential"]["arrival"] = {name: own.tolist() for name, own in arrivals(study).items()}
+    settings = {
+        "backends": list(study.backends),
+        "sampling": dict(study.sampling),
+        "precision": study.precision,
+        "interval": dict(study.interval),
+    }
+    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.default_flow_style, yaml.sort_base_mapping_type_on_output, yaml.width = False, False, 120  # type: ignore[assignment]
+    yaml.dump(
+        {"model": model_record(study), "table": {"letter_case": "distinct", "missing_values": []}, **settings}, text
+    )
+    # JSON is YAML too, and keeps every digit of a number and every label as text.
+    for key, section in (("analyses", analyses), ("data", values)):
+        lines = [
+            f"  {json.dumps(name, ensure_ascii=False)}: {json.dumps(value, ensure_ascii=False)}\n"
+            for name, value in section.items()
+        ]
+        text.write(f"{key}:\n{''.join(lines)}" if lines else "")
+    return {"study.yaml": text.getvalue(), **files}
