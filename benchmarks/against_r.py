@@ -22,11 +22,13 @@ from benchmarks.problems import problems
 from crossbayes.backends.processes.workers import workers_for
 from crossbayes.backends.protocol import Settings
 from crossbayes.evidence.bridge.estimator import Posterior, bridge
-from crossbayes.inference.problem import Form, Plan
+from crossbayes.inference.inquiry import Inquiry
 from crossbayes.inference.search.starts import Terrain
 from crossbayes.models.ir.program import Define, Draw
 from crossbayes.models.language.expressions import Apply, Name, Number
-from crossbayes.models.language.families import family_of
+from crossbayes.models.language.families import REAL_LINE
+from crossbayes.models.language.laws import family_of
+from crossbayes.models.passes.draft import Form
 from crossbayes.studies.load import load_study
 
 DENSITIES = {
@@ -81,7 +83,7 @@ def r_program(cell):
         if isinstance(step, Draw):
             own = f"u[{cell.layout[step.name].start + 1}:{cell.layout[step.name].stop}]"
             lines.append(
-                f"{value} <- " + (own if family_of(dist).support == "real" else f"exp({own}); lp <- lp + sum({own})")
+                f"{value} <- " + (own if family_of(dist).support == REAL_LINE else f"exp({own}); lp <- lp + sum({own})")
             )
         lines.append(f"lp <- lp + sum({DENSITIES[dist.family].format(*map(in_r, dist.args), x=value)})")
     data = [
@@ -100,8 +102,8 @@ def r_program(cell):
 
 
 def compare(source, exact, worker, repeat):
-    plan, rng = Plan(load_study(source), Form(collapse_from=None)), np.random.default_rng(0)
-    found = plan.survey(plan.listed[0], 0)
+    inquiry, rng = Inquiry.of(load_study(source), Form(collapse_from=None)), np.random.default_rng(0)
+    found = inquiry.listed_problems[0].parts()[0].survey
     cell, model, process = found.cell, worker.bind(found.cell), psutil.Process(worker.process.pid)
     draws = np.array(
         [model.sample(Settings(2000, 1000, 4, seed, 0.9), found.start(4, rng)).points for seed in range(repeat)]

@@ -14,12 +14,12 @@ import numpy as np
 import psutil
 from scipy.special import expit
 
-from crossbayes.backends.processes.engines import launch
 from crossbayes.backends.processes.workers import Worker
 from crossbayes.backends.protocol import Chains
 from crossbayes.results.run_record import record_of
 from crossbayes.runners.bench.machine import MemoryWatch, one_core
 from crossbayes.studies.load import load_study
+from tests.helpers import outcome_of
 
 
 def logistic(rows, rng):
@@ -54,7 +54,7 @@ def main(name, backend, rows="100000"):
     spent = watch_sampling()
     with MemoryWatch(os.getpid()) as memory, one_core():
         began = time.perf_counter()
-        findings = launch(load_study(source | {"backends": [backend, "reference"]}))
+        findings = outcome_of(load_study(source | {"backends": [backend, "reference"]}))
         record = record_of(findings)
         seconds = time.perf_counter() - began
     sampling = sum(spent)

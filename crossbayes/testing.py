@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from crossbayes.api.checking import Agreement, check
+from crossbayes.api.checking import check
+from crossbayes.api.result import Result
 from crossbayes.studies.load import StudyLike
 
 
-def assert_agreement(study: StudyLike, **options: Any) -> Agreement:
+def assert_agreement(study: StudyLike, **options: Any) -> Result:
     """Fails, naming the odd one out, unless every backend ran and all agree. The options are those of `check`."""
     __tracebackhide__ = True
     agreement = check(study, **{"progress": False, **options})

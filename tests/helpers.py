@@ -7,6 +7,9 @@ import numpy as np
 from scipy import optimize, special, stats
 
 import crossbayes
+from crossbayes.backends.processes.engines import samplers_for, silent
+from crossbayes.inference.inquiry import Inquiry
+from crossbayes.runners.run.job import Job, Options
 
 ROOT = Path(__file__).parent.parent
 FITNESS = ROOT / "configs" / "fitness.yaml"
@@ -22,6 +25,12 @@ def study(priors, likelihoods, hypotheses=None, data=None, **sections):
 
 def run(source, backends="reference", **options):
     return crossbayes.run(source, backends=backends, progress=False, **options).record
+
+
+def outcome_of(loaded, progress=silent):
+    """The main job alone, on a study that is already loaded."""
+    with samplers_for(loaded.backends, progress) as samplers:
+        return Job(Inquiry.of(loaded), samplers, Options()).run()
 
 
 def command(*arguments, **options):

@@ -2,7 +2,7 @@
 
 from hypothesis import strategies as st
 
-from crossbayes.models.language.families import FAMILIES, UNTRUNCATABLE
+from crossbayes.models.language.families import FAMILIES, NONNEGATIVE, POSITIVE, REAL_LINE, UNIT
 
 ROWS, K = 6, 3
 NAMES = [
@@ -22,9 +22,10 @@ NAMES = [
     "NULL",
     "theta",
 ]
-DOMAINS = {"real": "real", "positive": "positive", "nonnegative": "positive", "unit": "probability", "interval": "real"}
+INTERVAL = FAMILIES["Uniform"].support
+DOMAINS = {REAL_LINE: "real", POSITIVE: "positive", NONNEGATIVE: "positive", UNIT: "probability", INTERVAL: "real"}
 UNIVARIATE = [name for name, f in FAMILIES.items() if not (f.multivariate or f.discrete or f.improper)]
-OBSERVABLE = [name for name, f in FAMILIES.items() if not f.improper and name != "Discrete"]
+OBSERVABLE = [name for name, f in FAMILIES.items() if not (f.improper or f.internal) and name != "Discrete"]
 
 
 class Builder:
@@ -70,20 +71,22 @@ class Builder:
     def arguments(self, family, rows=False):
         if family == "Uniform":
             return f"-1.5 - {self.value('positive', rows)}, 1.5 + {self.value('positive', rows)}"
-        domains = [domain.replace("nonnegative", "positive") for domain in FAMILIES[family].arguments.values()]
+        domains = [each.domain.replace("nonnegative", "positive") for each in FAMILIES[family].arguments.values()]
         return ", ".join("9" if d == "count" else self.value(d, rows, self.random.random() < 0.7) for d in domains)
 
     def univariate(self, family, rows=False):
         text, support = f"{family}({self.arguments(family, rows)})", FAMILIES[family].support
-        if family in UNTRUNCATABLE or self.random.random() > 0.25:
+        if not FAMILIES[family].log_tails or self.random.random() > 0.25:
             return text
-        ends = {"unit": (0.05, 0.95), "count": (1, 7), "real": (-1.2, 3), "interval": (-1.2, 1.4)}.get(
-            support, (0.1, 3)
+        ends = {UNIT: (0.05, 0.95), REAL_LINE: (-1.2, 3), INTERVAL: (-1.2, 1.4)}.get(
+            support, (1, 7) if support.discrete else (0.1, 3)
         )
         bounds = [f"lower={ends[0]}", f"upper={ends[1]}", f"lower={ends[0]}, upper={ends[1]}"]
-        if support == "real":
+        if support == REAL_LINE:
             bounds.append(f"lower=-1 - {self.value('positive')}")
-        return f"Truncated({text}, {self.random.choice(bounds)})"
+        for bound in self.random.sample(bounds, self.random.choice([1, 1, 2])):
+            text = f"Truncated({text}, {bound})"
+        return text
 
     def covariance(self):
         scale, rho = self.value("positive"), f"({self.value('probability')} / 2)"

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from crossbayes.errors import StudyError
-from crossbayes.evidence.probabilities import jeffreys_category
+from crossbayes.evidence.estimate import Estimate
+from crossbayes.evidence.probabilities import jeffreys_category, log_bayes_factor
 from crossbayes.inference.hand_written import evidence_of, posterior_of, scoring
 from crossbayes.reports.wording import bayes_factor_text, with_error
 
@@ -96,13 +97,15 @@ def log_evidence(
     estimate = found.estimate
     for note in (*native.warnings, *([f"This evidence is unreliable: {estimate.reason}."] if estimate.reason else [])):
         warnings.warn(note, RuntimeWarning, stacklevel=2)
-    return LogEvidence(estimate.value, estimate.stated_error, estimate.reason, found.points, native.warnings)
+    reason = estimate.reason.text if estimate.reason else None
+    return LogEvidence(estimate.value, estimate.stated_error, reason, found.points, native.warnings)
 
 
 def bayes_factor(first: LogEvidence, second: LogEvidence) -> BayesFactor:
     """Of the first model against the second. Both must describe the same observations."""
     if not (isinstance(first, LogEvidence) and isinstance(second, LogEvidence)):
         raise StudyError("bayes_factor compares two results of log_evidence.", "Call log_evidence on each model first.")
-    return BayesFactor(
-        first.log_evidence - second.log_evidence, math.hypot(first.error, second.error), first.reason or second.reason
+    log_bf = log_bayes_factor(
+        Estimate(first.log_evidence, first.error), Estimate(second.log_evidence, second.error), ""
     )
+    return BayesFactor(log_bf.value, log_bf.error, first.reason or second.reason)

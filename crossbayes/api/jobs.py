@@ -7,15 +7,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from crossbayes.api.report import Report
+from crossbayes.api.result import Result
 from crossbayes.reports.progress import progress_bar
+from crossbayes.results.store import Contents, files_of
 from crossbayes.runners.execution.journal import Journal
-from crossbayes.runners.execution.tasks import Resources, Result, Task, execute
+from crossbayes.runners.execution.tasks import Resources, Task, TaskResult, execute
 from crossbayes.studies.options import Workers, options
 
 
 @dataclass(frozen=True)
-class Work:
+class Workload:
     """`count` tasks, which cover `items` of the `unit`. `identity` tells this job from another in the same folder."""
 
     identity: str
@@ -30,11 +31,12 @@ class Runner:
         self.resources = Resources(options(Workers, workers=workers).workers, scheduler)
         self.folder, self.progress, self.began = None if out is None else Path(out), progress, time.perf_counter()
 
-    def report[T: Report](self, kind: str, work: Work, finish: Callable[[list[Result], float], T]) -> T:
+    def result(self, kind: str, work: Workload, finish: Callable[[list[TaskResult], float], Contents[Any]]) -> Result:
+        """`finish` is given the tasks' results and the seconds so far."""
         with Journal(self.folder, kind, work.identity) as journal:
             with progress_bar(self.progress, work.items, work.unit) as advance:
                 results = execute(work.tasks, work.count, self.resources, journal, advance)
-            report = finish(results, time.perf_counter() - self.began)
+            result = Result(finish(results, time.perf_counter() - self.began))
             if self.folder is not None:
-                journal.finish(report.files())
-        return report
+                journal.finish(files_of(result.contents, result.shown_files())[0])
+        return result

@@ -1,7 +1,6 @@
 """`crossbayes.run` and `crossbayes.load`."""
 
 import os
-import pkgutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -9,20 +8,12 @@ from typing import TYPE_CHECKING, Any, cast
 from crossbayes.backends.processes.engines import samplers_for
 from crossbayes.errors import StudyError
 from crossbayes.reports.progress import progress_display
-from crossbayes.results.store import check_destination, check_replaceable, manifest_of, read_outcome, read_record
+from crossbayes.results.folders import check_destination
+from crossbayes.results.store import check_replaceable, read_contents
 from crossbayes.studies.load import Overrides, StudyLike, load_study, studies_in
 
 if TYPE_CHECKING:
-    from crossbayes.api.batches import Batch
-    from crossbayes.api.report import Report
     from crossbayes.api.result import Result
-
-_REPORTS = {
-    "bench": "benchmarking:Benchmark",
-    "simulation": "simulating:Simulation",
-    "calibration": "simulating:Calibration",
-    "batch": "batches:Batch",
-}
 
 
 def run(
@@ -43,7 +34,7 @@ def run(
     out: str | os.PathLike[str] | None = None,
     force: bool = False,
     progress: bool = True,
-) -> "Result | Batch":
+) -> "Result":
     """Bayes factors from every backend, cross-checked.
 
     `study` is a study file's path, or the same content as a mapping. `data` is a mapping of arrays, or a data frame
@@ -73,21 +64,20 @@ def run(
         from crossbayes.studies.resolved import resolved_files
 
         check_replaceable(Path(out), loaded.name, lambda: resolved_files(loaded))
-    with progress_display(progress) as show, samplers_for(loaded.backends, show) as (samplers, stop):
+    with progress_display(progress) as show, samplers_for(loaded.backends, show) as samplers:
         from crossbayes.api.result import Result
         from crossbayes.runners.run.whole_run import run_study
 
-        result = Result(run_study(loaded, samplers, stop, show, kernel_density))
+        result = Result(run_study(loaded, samplers, show, kernel_density))
         if out is not None:
             show("", "writing the result")
             result.save(out, force=force)
     return result
 
 
-def load(folder: str | os.PathLike[str]) -> "Result | Report":
-    """The result that `run`, `bench`, `simulate` or `calibrate` wrote to `out`."""
+def load(folder: str | os.PathLike[str]) -> "Result":
+    """The result that `run`, `check`, `bench`, `simulate` or `calibrate` wrote to `out`."""
+    from crossbayes.api.kinds import KINDS
     from crossbayes.api.result import Result
 
-    if (kind := str(manifest_of(Path(folder)).get("crossbayes"))) in _REPORTS:
-        return pkgutil.resolve_name(f"crossbayes.api.{_REPORTS[kind]}")(read_record(Path(folder), kind))
-    return Result(read_outcome(Path(folder)))
+    return Result(read_contents(Path(folder), KINDS))

@@ -1,21 +1,18 @@
 """`crossbayes.simulate` and `crossbayes.calibrate`."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from crossbayes.api.jobs import Runner, Work
-from crossbayes.api.report import Report
+from crossbayes.api.jobs import Runner, Workload
+from crossbayes.api.result import Result
 from crossbayes.errors import StudyError
-from crossbayes.reports.calibration import calibration_summary
-from crossbayes.reports.simulation import simulation_summary
-from crossbayes.reports.summary import Summary
-from crossbayes.results.store import Writer, manifest_of
-from crossbayes.results.tables import simulation as tables
-from crossbayes.results.tables.run import Tables
-from crossbayes.runners.execution.tasks import Result
+from crossbayes.results.folders import manifest_of
+from crossbayes.results.records.simulation import SimulationRecord
+from crossbayes.results.store import Contents
+from crossbayes.runners.execution.tasks import TaskResult
 from crossbayes.runners.simulation import saved
 from crossbayes.runners.simulation.design import Experiment
 from crossbayes.runners.simulation.design_record import simulation_record
@@ -24,52 +21,7 @@ from crossbayes.studies.load import Overrides, Study, StudyLike, load_study
 from crossbayes.studies.options import Design, options
 from crossbayes.studies.schema import Analyses
 
-if TYPE_CHECKING:
-    from crossbayes.reports.drawing import Plot
-
 _SHORTER_CHAINS = {"draws": 1000, "tune": 500}  # the bridge reaches its precision from these too
-
-
-class Simulation(Report):
-    """Its tables are `outcomes`, by sample size and hypothesis, and `datasets`, by data set and hypothesis."""
-
-    kind = "simulation"
-    data: Writer | None = None
-
-    def summary(self) -> Summary:
-        return simulation_summary(self.record)
-
-    def _tables(self) -> Tables:
-        return {name: partial(rows, self.record) for name, rows in tables.SIMULATION.items()}
-
-    def _plots(self) -> Iterable["Plot"]:
-        from crossbayes.reports.simulation_plots import simulation_plots
-
-        return simulation_plots(self.record)
-
-    def files(self) -> dict[str, Writer]:
-        return super().files() | ({"data.csv": self.data} if self.data else {})
-
-
-class Calibration(Report):
-    """Its tables are `tests`, `probabilities` and `ranks`."""
-
-    kind = "calibration"
-
-    @property
-    def passed(self) -> bool:
-        return self.record["passed"]
-
-    def summary(self) -> Summary:
-        return calibration_summary(self.record)
-
-    def _tables(self) -> Tables:
-        return {name: partial(rows, self.record) for name, rows in tables.CALIBRATION.items()}
-
-    def _plots(self) -> Iterable["Plot"]:
-        from crossbayes.reports.simulation_plots import calibration_plots
-
-        return calibration_plots(self.record)
 
 
 def _loaded(study: StudyLike, overrides: Overrides, design: Design) -> Study:
@@ -102,7 +54,7 @@ def simulate(
     constants: Mapping[str, Any] | None = None,
     out: str | os.PathLike[str] | None = None,
     progress: bool = True,
-) -> Simulation:
+) -> Result:
     """Bayes factors over `datasets` (1,000) data sets that are simulated `under` a hypothesis, at each size in `n`.
 
     `at` gives parameters a value or a distribution instead of their prior, and `draw` says how raw data arise where
@@ -112,6 +64,8 @@ def simulate(
 
     The work runs in `workers` local processes, or on Dask: `scheduler` is an address or a client. With `out` it is
     saved as it comes, and the same call resumes it. `save_data` adds the simulated data there.
+
+    Its tables are `outcomes`, by sample size and hypothesis, and `datasets`, by data set and hypothesis.
     """
     runner = Runner(workers, scheduler, out, progress)
     design = options(
@@ -129,13 +83,13 @@ def simulate(
         saved.check_size(experiment)
     tasks = experiment.tasks()
 
-    def finish(results: list[Result], seconds: float) -> Simulation:
-        result = Simulation(simulation_record(experiment, results, seconds))
-        result.data = partial(saved.write_data, experiment, result.record["n"]) if save_data else None
-        return result
+    def finish(results: list[TaskResult], seconds: float) -> Contents[SimulationRecord]:
+        record = simulation_record(experiment, results, seconds)
+        extra = {"data.csv": partial(saved.write_data, experiment, record["n"])} if save_data else {}
+        return Contents("simulation", record, extra=extra)
 
-    work = Work(experiment.identity, tasks, len(tasks), sum(task.size for task in tasks), "data sets")
-    return runner.report(Simulation.kind, work, finish)
+    work = Workload(experiment.identity, tasks, len(tasks), sum(task.size for task in tasks), "data sets")
+    return runner.result("simulation", work, finish)
 
 
 def calibrate(
@@ -154,10 +108,11 @@ def calibrate(
     constants: Mapping[str, Any] | None = None,
     out: str | os.PathLike[str] | None = None,
     progress: bool = True,
-) -> Calibration:
+) -> Result:
     """Tests on each backend that hypothesis probabilities are calibrated and parameter ranks uniform.
 
-    The `datasets` (1,000) come from the prior. The other arguments are those of `simulate`.
+    The `datasets` (1,000) come from the prior. The other arguments are those of `simulate`. Its tables are `tests`,
+    `probabilities` and `ranks`.
     """
     from crossbayes.runners.simulation.calibration import CalibrationJob
     from crossbayes.runners.simulation.calibration_record import calibration_record
@@ -168,5 +123,5 @@ def calibrate(
     )
     job = CalibrationJob.of(_loaded(study, Overrides(backends, seed, constants or {}, table, data), design), design)
     tasks = job.tasks()
-    work = Work(job.identity, tasks, len(tasks), sum(task.size for task in tasks), "analyses")
-    return runner.report(Calibration.kind, work, lambda *done: Calibration(calibration_record(job, *done)))
+    work = Workload(job.identity, tasks, len(tasks), sum(task.size for task in tasks), "analyses")
+    return runner.result("calibration", work, lambda *done: Contents("calibration", calibration_record(job, *done)))

@@ -11,9 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from crossbayes.errors import CrossbayesError, Place, StudyError, suggestion
-from crossbayes.models.ir.model import Array
-from crossbayes.models.language.evaluate import Batch
+from crossbayes.arrays import Array, Batch
+from crossbayes.errors import CrossbayesError, Place, StudyError, listing, suggestion
 from crossbayes.models.language.labels import Labels
 
 type Given = Mapping[str, Array | Labels]
@@ -56,6 +55,12 @@ class Probes:
             if forms[name].size == sizes.get(name, 0) * self.count
         }
         return fitting if fitting.keys() == sizes.keys() == self.whole.keys() else None
+
+
+def improper_warning(names: Collection[str]) -> tuple[str, ...]:
+    if not names:
+        return ()
+    return (f"The prior of {listing(names)} is improper: compare this evidence only with a model that shares it.",)
 
 
 def lacking(name: str, known: Collection[str], file: Path) -> StudyError:

@@ -29,7 +29,7 @@ class PythonPrinter:
     def __call__(self, expr: Expr) -> str:
         match expr:
             case Number(value):
-                return f"{'-' * (value < 0)}{self.module}.inf" if math.isinf(value) else repr(value)
+                return f"{'-' if value < 0 else ''}{self.module}.inf" if math.isinf(value) else repr(value)
             case Name(name):
                 return name
             case Apply("whole" | "position", (Number(value),)):

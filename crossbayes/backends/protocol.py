@@ -12,15 +12,22 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbayes.models.ir.model import Array
+from crossbayes.arrays import Array, Batch
 from crossbayes.models.ir.program import Cell, Program
-from crossbayes.models.language.evaluate import Batch
 
-type Notify = Callable[[str], None]
+type Notify = Callable[[str], None]  # tells the user what a backend is doing
+
+COMPILING = "compiling"  # what to notify of before a compilation, which takes long enough to deserve a line
+
+
+class Announcement(str):
+    """A notice that stays on the screen, where others give way to the next."""
 
 
 @dataclass(frozen=True)
 class Settings:
+    """How to run the chains. `tune` counts the warm-up iterations."""
+
     draws: int
     tune: int
     chains: int

@@ -1,10 +1,12 @@
 """Finds a backend by name. Another package adds one through the entry-point group `crossbayes.backends`."""
 
 import pkgutil
+from collections.abc import Mapping, Sequence
 from importlib.metadata import entry_points
 
 from crossbayes.backends.protocol import Backend
 from crossbayes.errors import StudyError, suggestion
+from crossbayes.models.ir.program import Cell
 
 REFERENCE = "reference"
 DEFAULT = ("pymc", "numpyro", "stan", REFERENCE)
@@ -32,3 +34,12 @@ def check_names(names: list[str]) -> tuple[str, ...]:
 
 def backend_named(name: str) -> Backend:
     return pkgutil.resolve_name(_OWN.get(name) or samplers()[name])()
+
+
+def sources_by_hypothesis(backend: str, cells: Mapping[str, Sequence[Cell]]) -> dict[str, list[str]]:
+    """Each distinct program's text, with the hypotheses that it serves."""
+    printer, served = backend_named(backend), dict[str, list[str]]()
+    for name, own in cells.items():
+        for program in dict.fromkeys(cell.program for cell in own):
+            served.setdefault(printer.source(program), []).append(name)
+    return served

@@ -11,7 +11,7 @@ from cyclopts import App, Parameter
 from crossbayes.errors import StudyError
 
 if TYPE_CHECKING:
-    from crossbayes.api.report import Report
+    from crossbayes.api.result import Result
 
 app = App(
     name="crossbayes",
@@ -86,7 +86,7 @@ def assignments(given: tuple[str, ...], example: str) -> dict[str, str]:
     return dict(text.split("=", 1) for text in given)
 
 
-def emit(record: Any, screen: str, as_json: bool, *more: Any) -> None:
+def emit(record: Any, screen: str, as_json: bool) -> None:
     if as_json:
         print(jsonlib.dumps(record, allow_nan=False, indent=1))
         return
@@ -94,16 +94,19 @@ def emit(record: Any, screen: str, as_json: bool, *more: Any) -> None:
 
     from crossbayes.reports import terminal
 
-    Console(width=None if sys.stdout.isatty() else 120).print(getattr(terminal, screen)(record, *more))
+    Console(width=None if sys.stdout.isatty() else 120).print(getattr(terminal, screen)(record))
 
 
-def emit_report(report: "Report", shared: Shared) -> int:
-    summary = report.summary()
-    emit(report.record, "summary_screen", shared.json, summary)
+def emit_result(result: "Result", shared: Shared) -> int:
+    summary = result.summary()
+    emit(result.record if shared.json else summary, "summary_screen", shared.json)
     if shared.json and summary.problems:
         from crossbayes.reports.terminal import plain
 
         print(plain("\n".join(summary.problems)).plain, file=sys.stderr)
-    if shared.out:
+    if shared.out and result.kind == "run":
+        what = "the tables and draws beside it. The folder holds your data"
+        print(f"Wrote {shared.out / 'report.html'} and {what}.", file=sys.stderr)
+    elif shared.out:
         print(f"Wrote {shared.out / 'report.html'} and the tables beside it.", file=sys.stderr)
-    return report.exit_code
+    return result.exit_code

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from crossbayes.cli.shared import Shared, Where, app, assignments, emit_report
+from crossbayes.cli.shared import Shared, Where, app, assignments, emit_result
 from crossbayes.errors import StudyError
 
 
@@ -106,7 +106,7 @@ def simulate(
         save_data=save_data,
         **simulated.keywords | vars(where) | shared.keywords,
     )
-    return emit_report(result, shared)
+    return emit_result(result, shared)
 
 
 @app.command(sort_key=4)
@@ -122,4 +122,4 @@ def calibrate(
     """
     from crossbayes.api.simulating import calibrate
 
-    return emit_report(calibrate(study, **simulated.keywords | vars(where) | shared.keywords), shared)
+    return emit_result(calibrate(study, **simulated.keywords | vars(where) | shared.keywords), shared)

@@ -4,7 +4,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from crossbayes.cli.shared import Shared, Where, app, assignments, emit, emit_report
+from crossbayes.cli.shared import Shared, Where, app, assignments, emit, emit_result
+from crossbayes.errors import StudyError
 
 
 @app.command(sort_key=0)
@@ -40,7 +41,6 @@ def run(
     kernel_density
         Also show the Savage-Dickey ratio as tutorials compute it, for comparison.
     """
-    from crossbayes.api.report import Report
     from crossbayes.api.running import run
 
     result = run(
@@ -54,18 +54,7 @@ def run(
         **vars(where),
         **shared.keywords,
     )
-    if isinstance(result, Report):
-        return emit_report(result, shared)
-    emit(result.record, "run_screen", shared.json)
-    if shared.json:
-        for backend, why in result.record["failures"].items():
-            print(f"{backend} could not run: {why}", file=sys.stderr)
-    if shared.out:
-        print(
-            f"Wrote {shared.out / 'report.html'} and the tables and draws beside it. The folder holds your data.",
-            file=sys.stderr,
-        )
-    return result.exit_code
+    return emit_result(result, shared)
 
 
 @app.command(sort_key=1)
@@ -78,7 +67,7 @@ def check(
     hypothesis: str | None = None,
     shared: Shared = Shared(),
 ) -> int:
-    """Run the agreement tests alone, in depth. With --out, write check.json and junit.xml.
+    """Run the agreement tests alone, in depth. With --out, also write junit.xml.
 
     Parameters
     ----------
@@ -93,9 +82,7 @@ def check(
     """
     from crossbayes.api.checking import check
 
-    agreement = check(*studies, level=level, against=against, hypothesis=hypothesis, **shared.keywords)
-    emit(agreement.record, "check_screen", shared.json)
-    return agreement.exit_code
+    return emit_result(check(*studies, level=level, against=against, hypothesis=hypothesis, **shared.keywords), shared)
 
 
 @app.command(sort_key=2)
@@ -133,7 +120,7 @@ def bench(
     from crossbayes.api.benchmarking import bench
 
     timing: dict[str, Any] = {"rows": rows, "repeats": repeats, "cold_repeats": cold_repeats, "error": error}
-    return emit_report(bench(*studies, **timing, baseline=baseline, tolerance=tolerance, **shared.keywords), shared)
+    return emit_result(bench(*studies, **timing, baseline=baseline, tolerance=tolerance, **shared.keywords), shared)
 
 
 @app.command(sort_key=5)
@@ -141,7 +128,8 @@ def show(
     study: Path,
     /,
     *,
-    backend: str,
+    backend: str | None = None,
+    passes: bool = False,
     hypothesis: str | None = None,
     noncentred: bool = False,
     set: tuple[str, ...] = (),
@@ -156,6 +144,8 @@ def show(
         The study file.
     backend
         pymc, numpyro or stan.
+    passes
+        Instead of a backend's program, print the shared one after each pass of the compiler.
     hypothesis
         Only this hypothesis's program, where they differ.
     noncentred
@@ -168,10 +158,17 @@ def show(
         Print each program with the inputs that it takes under each hypothesis.
     """
     from crossbayes.results.strict_json import strict
-    from crossbayes.runners.show import programs_of
+    from crossbayes.runners.show import passes_of, programs_of
     from crossbayes.studies.load import Overrides, load_study
 
     loaded = load_study(study, Overrides(constants=assignments(set, "--set r=0.5"), table=table))
+    if passes and not (backend or hypothesis or json):
+        print(passes_of(loaded, noncentred), end="")
+        return 0
+    if passes or backend is None:
+        raise StudyError(
+            "Say which program to show.", "Give either --backend NAME, or --passes without --json or --hypothesis."
+        )
     programs = programs_of(loaded, backend, hypothesis, noncentred)
     if json:
         emit(strict({"programs": programs}), "", as_json=True)

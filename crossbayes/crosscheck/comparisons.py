@@ -1,21 +1,22 @@
 """The statistical levels. Each comparison is a list of differences in units of their Monte Carlo errors."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 
+from crossbayes.arrays import Array, Batch
 from crossbayes.backends.reference.written import satisfies
 from crossbayes.evidence.bridge.estimator import REPLICATES
 from crossbayes.evidence.estimate import Estimate
+from crossbayes.evidence.probabilities import log_bayes_factor
 from crossbayes.evidence.stein import stein_means
-from crossbayes.inference.estimators.savage_dickey import Ratio
+from crossbayes.inference.estimators.protocol import Finding
 from crossbayes.inference.fits import CellFit, Fit
-from crossbayes.inference.problem import Plan
-from crossbayes.models.ir.model import Array, Hypothesis
-from crossbayes.models.language.evaluate import Batch
+from crossbayes.inference.methods import METHODS
+from crossbayes.models.ir.model import Hypothesis
 
 _MOST_ELEMENTS = 100  # compared between backends; the sampler level sees every coordinate
 _CHAIN_DOF = 100.0  # an error from autocorrelations is itself uncertain
@@ -24,7 +25,10 @@ _BRIDGE_DOF = 2.0 * (REPLICATES - 1)
 
 @dataclass(frozen=True)
 class Comparison:
-    """`sources` are the fits, as (backend, hypothesis), that fresh draws would replace."""
+    """`sources` are the runs, as (backend, hypothesis), that fresh draws would replace.
+
+    `methods` tell apart comparisons of the same backends.
+    """
 
     level: str
     test: str
@@ -36,10 +40,11 @@ class Comparison:
     errors: Array
     dof: float
     cause: str
+    methods: tuple[str, ...] = ()
 
     @property
     def key(self) -> object:
-        return self.level, self.test, self.hypothesis, self.backends
+        return self.level, self.test, self.hypothesis, self.backends, self.methods
 
     @property
     def z(self) -> Array:
@@ -68,7 +73,7 @@ def stein_identities(fit: Fit) -> Iterator[Comparison]:
             continue
         names = _coordinate_names(part, fit.hypothesis)
         own = [f"the {what} of {name}" for what in ("location", "spread") for name in names]
-        where = f" in part {number + 1}" * (len(fit.cells) > 1)
+        where = f" in part {number + 1}" if len(fit.cells) > 1 else ""
         subjects += [subject + where for subject in (*own, "the spread of all parameters together")]
         found.append(stein_means(part.posterior.points, part.posterior.gradient))
     if subjects:
@@ -94,7 +99,7 @@ def _sources(*fits: Fit) -> tuple[tuple[str, str], ...]:
 
 def posteriors(fits: Sequence[Fit]) -> Iterator[Comparison]:
     """Means, spreads and tail shares. Values are clipped at far quantiles, so that heavy tails have errors too."""
-    fits = [fit for fit in fits if fit.parts and fit.integral.reliable]
+    fits = [fit for fit in fits if fit.posteriors and fit.integral.reliable]
     if len(fits) < 2 or not _sources(*fits):
         return
     hypothesis = fits[0].hypothesis
@@ -110,7 +115,7 @@ def posteriors(fits: Sequence[Fit]) -> Iterator[Comparison]:
     pooled = [
         elements(s.parameters)[:, rng.choice(len(s.weights), math.ceil(2000 * w), p=s.weights)]
         for fit in fits
-        for w, _, s in fit.parts
+        for w, _, s in fit.posteriors
     ]
     least, low, middle, high, most = np.quantile(np.hstack(pooled), [0.005, 0.1, 0.5, 0.9, 0.995], axis=1)[..., None]
 
@@ -141,57 +146,52 @@ def posteriors(fits: Sequence[Fit]) -> Iterator[Comparison]:
         )
 
 
-def _gap(one: Estimate, other: Estimate, rounding: float) -> tuple[Array, Array]:
+def _difference(
+    test: str, findings: Sequence[Finding], one: Estimate, other: Estimate, rounding: float, subject: str, cause: str
+) -> Comparison:
+    """Of two estimates of one number, which rest on these findings."""
     gap = 0.0 if one.value == other.value else one.value - other.value
-    return np.array([gap]), np.array([math.hypot(one.error, other.error) + rounding])
+    return Comparison(
+        "evidence",
+        test,
+        findings[0].hypothesis,
+        tuple(dict.fromkeys(each.backend for each in findings)),
+        tuple(dict.fromkeys((each.backend, name) for each in findings for name in each.drawn_under)),
+        [subject],
+        np.array([gap]),
+        np.array([math.hypot(one.error, other.error) + rounding]),
+        _BRIDGE_DOF,
+        cause,
+        tuple(each.method for each in findings),
+    )
 
 
-def evidences(fits: Sequence[Fit], rounding: float) -> Iterator[Comparison]:
-    for one, other in combinations([fit for fit in fits if fit.integral.reliable], 2):
-        gap, backends = _gap(one.integral, other.integral, rounding), (one.backend, other.backend)
-        cause = "a fault in an estimator, or a part of the posterior that one of them missed"
-        yield Comparison(
-            "evidence",
-            "backends",
-            one.hypothesis.name,
-            backends,
-            _sources(one, other),
-            ["the log evidence"],
-            *gap,
-            _BRIDGE_DOF,
-            cause,
-        )
+def evidences(findings: Sequence[Finding], rounding: float) -> Iterator[Comparison]:
+    """Each pair of estimates of one hypothesis's evidence."""
+    cause = "a fault in an estimator, or a part of the posterior that one of them missed"
+    for one, other in combinations([each for each in findings if each.integral.reliable], 2):
+        test, subject = "backends", "the log evidence"
+        if one.backend == other.backend:
+            test, subject = "methods", f"{METHODS[one.method].label} against {METHODS[other.method].label}"
+        yield _difference(test, (one, other), one.integral, other.integral, rounding, subject, cause)
 
 
-def methods(plan: Plan, ratio: Ratio, fit: Fit, reference: Fit, rounding: float) -> Iterator[Comparison]:
-    """A backend's Savage-Dickey ratio against its own ratio of evidences."""
-    masses = plan.log_mass[fit.hypothesis.name].value - plan.log_mass[reference.hypothesis.name].value
-    bridged = fit.integral - reference.integral - Estimate(masses)
-    if ratio.log_bf.reliable and bridged.reliable:
-        subjects, cause = (
-            ["the Savage-Dickey ratio against the bridge"],
-            "draws that do not follow the density near the null",
-        )
-        yield Comparison(
-            "evidence",
-            "methods",
-            ratio.hypothesis,
-            (ratio.backend,),
-            _sources(fit, reference),
-            subjects,
-            *_gap(ratio.log_bf, bridged, rounding),
-            _BRIDGE_DOF,
-            cause,
-        )
+def ratio_against_evidences(ratio: Finding, above: Finding, below: Finding, rounding: float) -> Iterator[Comparison]:
+    """A backend's ratio, such as Savage and Dickey's, against the ratio of its own two evidences."""
+    quotient = log_bayes_factor(above.integral, below.integral, below.hypothesis)
+    if ratio.integral.reliable and quotient.reliable:
+        subject = f"the {METHODS[ratio.method].label} ratio against {METHODS[above.method].label}"
+        cause = "draws that do not follow the density near the null"
+        yield _difference("methods", (ratio, above, below), ratio.integral, quotient, rounding, subject, cause)
 
 
-def region_share(plan: Plan, fit: Fit, unconstrained: Fit) -> Iterator[Comparison]:
+def region_share(values: Mapping[str, Array], fit: Fit, unconstrained: Fit) -> Iterator[Comparison]:
     """A region's share of the evidence against the share of unconstrained draws that satisfy it as written."""
     share = fit.integral - unconstrained.integral
-    if fit.hypothesis.pins or not (share.reliable and unconstrained.parts and -4 < share.value < -0.02):
+    if fit.hypothesis.pins or not (share.reliable and unconstrained.posteriors and -4 < share.value < -0.02):
         return
     counted, error = unconstrained.expectation(
-        lambda parameters: satisfies(fit.hypothesis, plan.values, parameters)[None] * 1.0
+        lambda parameters: satisfies(fit.hypothesis, values, parameters)[None] * 1.0
     )
     errors = np.hypot(error, math.exp(share.value) * share.error) + 1e-6
     subjects, cause = ["the posterior mass against a count of draws"], "bounds that do not make up the region"

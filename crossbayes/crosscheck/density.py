@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from crossbayes.arrays import Array, Batch, chunk_of, chunks
 from crossbayes.backends.protocol import Model
 from crossbayes.backends.reference.interpreter import Interpreter
 from crossbayes.backends.reference.rounding import EPSILON, rounding_of
@@ -12,10 +13,11 @@ from crossbayes.backends.reference.written import log_parts
 from crossbayes.backends.registry import REFERENCE
 from crossbayes.crosscheck.checks import SHARED, Check
 from crossbayes.errors import BackendError
-from crossbayes.models.ir.coordinates import complete, parameters_of
-from crossbayes.models.ir.model import Array, Hypothesis
-from crossbayes.models.ir.program import Cell, Define, Term
-from crossbayes.models.language.evaluate import Batch, evaluate, total
+from crossbayes.inference.problem import Part, by_term
+from crossbayes.models.ir.coordinates import as_written
+from crossbayes.models.ir.model import Hypothesis
+from crossbayes.models.ir.program import Cell, Term
+from crossbayes.models.language.kernels import total
 
 LIMIT = 1e-9
 _ROUNDING = 2e-14  # times the size of what was added up
@@ -23,7 +25,6 @@ _ROUNDING = 2e-14  # times the size of what was added up
 _EACH_TERM = EPSILON / 4
 _LAST_DIGITS = 16 * EPSILON  # by which two libraries' values and intermediate results may differ
 _EXACT = 1e-10  # a rounding error below this is given as none
-_NUMBERS_AT_ONCE = 2**21
 
 
 @dataclass(frozen=True)
@@ -48,20 +49,27 @@ def points_to_test(bulk: Array, rng: np.random.Generator, count: int) -> Array:
     )
 
 
+def points_in(part: Part, count: int, rng: np.random.Generator) -> Array:
+    """A few points to test, for a part that is not ruled out."""
+    if part.cell.states is not None:
+        return part.cell.states[:count]
+    return points_to_test(part.survey.near_posterior(count, rng), rng, count)
+
+
 def score_written(
     hypothesis: Hypothesis, values: Mapping[str, Array], parameters: Batch, count: int, inputs: Mapping[str, Array]
 ) -> Written:
     """`inputs` are those of the program to be compared, and show how many terms it adds up."""
     in_sums = _ROUNDING + _EACH_TERM * max((len(value) for value in inputs.values() if value.ndim), default=0)
-    width, chunks = max(_NUMBERS_AT_ONCE // max(value.size for value in values.values()), 1), []
+    scored = []
     with np.errstate(all="ignore"):
-        for start in range(0, count, width):
-            some = {name: x[..., start : start + width] for name, x in parameters.items()}
+        for chunk in chunks(count, max(value.size for value in values.values())):
+            some = chunk_of(parameters, chunk)
             parts = log_parts(hypothesis, values, some)
             columns = (*vars(rounding_of(hypothesis, values, some, parts)).values(), *map(total, parts.values()))
             columns = (_cut_off(hypothesis, parts), *columns)
-            chunks.append([np.broadcast_to(x, min(width, count - start)) for x in columns])
-        cut_off, added, sensitivity, cancelled, cancelled_here, *terms = np.hstack(chunks)
+            scored.append([np.broadcast_to(x, chunk.stop - chunk.start) for x in columns])
+        cut_off, added, sensitivity, cancelled, cancelled_here, *terms = np.hstack(scored)
         joint = np.nan_to_num(np.sum(terms, axis=0), nan=-np.inf, neginf=-np.inf, posinf=-np.inf)
     finite = np.isfinite(joint)
     # By chance, the disturbances may do little at one point. They do not at most points.
@@ -73,7 +81,7 @@ def score_written(
 
 def _cut_off(hypothesis: Hypothesis, parts: Mapping[Term, Array]) -> Array:
     """Stan's bernoulli_logit takes a log probability below -20 to be its logit, which is off by the probability."""
-    names = {name for name, dist in hypothesis.model.likelihoods.items() if dist.family == "Bernoulli"}
+    names = {name for name, dist in hypothesis.model.likelihoods.items() if dist.base.family == "Bernoulli"}
     own = (part for term, part in parts.items() if term.role == "likelihood" and term.name in names)
     return sum((total(np.where(part < -20, np.exp(part), 0)) for part in own), np.zeros(1))
 
@@ -101,19 +109,36 @@ def describe_gap(gaps: Array, limits: Array, sizes: Array) -> tuple[str, str]:
     return f"by up to {np.abs(gaps).max():.3g}", "a wrong argument, parameterisation or index"
 
 
+def side_by_side(
+    cell: Cell,
+    hypothesis: Hypothesis,
+    values: Mapping[str, Array],
+    draws: Batch,
+    density: Array,
+    data: Batch | None = None,
+) -> tuple[Array, Written]:
+    """A program's log density at some draws, in the model's own variables; and the written model's there.
+
+    `data` replaces some of the values, with a data set for each point.
+    """
+    parameters, log_jacobian = as_written(cell, draws, len(density))
+    return density - log_jacobian, score_written(
+        hypothesis, values, parameters | (data or {}), len(density), cell.inputs
+    )
+
+
 def check_density(
     backend: str, model: Model, cell: Cell, hypothesis: Hypothesis, values: Mapping[str, Array], points: Array
 ) -> tuple[Check, float]:
     """With the error that rounding gives an evidence from this density: that of the points near the top."""
     draws = model.values(points)
-    written = score_written(hypothesis, values, parameters_of(cell, draws, len(points)), len(points), cell.inputs)
-    own = model.density(points) - evaluate(cell.program.log_jacobian, complete(cell, draws))
+    own, written = side_by_side(cell, hypothesis, values, draws, model.density(points))
     gaps, counted = difference(own, written, cell.dimension, everywhere=cell.states is not None)
     worst = int(np.argmax(np.where(counted, np.nan_to_num(np.abs(gaps) / written.limit, nan=np.inf), -1)))
     passed = bool(counted.any() and abs(gaps[worst]) <= written.limit[worst])
     blamed, message = tuple[str, ...](), ""
     if not passed:
-        blamed, message = _explained(backend, model, cell, points[counted], gaps[counted], written, counted)
+        blamed, message = _explained(backend, model, cell, points, gaps[counted], written, counted)
     parties = (REFERENCE,) if backend == REFERENCE else (backend, REFERENCE)
     check = Check(
         "density", "value", hypothesis.name, parties, abs(gaps[worst]), written.limit[worst], passed, blamed, message
@@ -123,27 +148,20 @@ def check_density(
     return check, error if error > _EXACT else 0.0
 
 
-def _by_term(cell: Cell, steps: Mapping[str, Array]) -> dict[Term, Array]:
-    terms: dict[Term, Array] = {}
-    for step in cell.program.steps:
-        if not isinstance(step, Define):
-            terms[step.term] = terms.get(step.term, 0) + steps[step.name]
-    return terms
-
-
 def _explained(
     backend: str, model: Model, cell: Cell, points: Array, gaps: Array, written: Written, counted: Array
 ) -> tuple[tuple[str], str]:
     """The interpreter runs the same lowered program, so whichever side it takes shows where the fault is."""
-    if not len(points):
+    if not counted.any():
         return (backend,), f"{backend}'s values cannot be scored by the reference at any point."
     limits, draws = written.limit[counted], model.values(points)
-    lowered = _by_term(cell, Interpreter(cell).terms_at(draws, len(points)))
-    stretch = evaluate(cell.program.log_jacobian, complete(cell, draws))
+    points = points[counted]
+    lowered = by_term(cell, Interpreter(cell).terms_at(model.values(points), len(points)))
+    stretch = np.broadcast_to(as_written(cell, draws, len(counted))[1], len(counted))[counted]
     with np.errstate(invalid="ignore"):
         shared = (np.abs(sum(lowered.values()) - stretch - written.total[counted]) > limits).any()
         try:
-            ours = lowered if shared else _by_term(cell, model.terms(points))
+            ours = lowered if shared else by_term(cell, model.terms(points))
         except BackendError:
             ours = {}
         theirs = {term: value[counted] for term, value in written.terms.items()} if shared else lowered

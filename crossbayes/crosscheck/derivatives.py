@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from crossbayes.arrays import Array
 from crossbayes.backends.protocol import Model
 from crossbayes.crosscheck.checks import Check
-from crossbayes.models.ir.model import Array
 from crossbayes.models.ir.program import Cell
 
 _STEP = 1e-4
@@ -16,10 +16,11 @@ def check_jacobian(backend: str, model: Model, cell: Cell, hypothesis: str, poin
     """Each draw depends on earlier ones only, so the determinant is a product over the draws."""
     moves, blocks = list[Array](), []
     for draw in cell.program.draws:
-        axes = np.eye(cell.dimension)[cell.layout[draw.name]] if draw.prior.family == "Dirichlet" else None
-        if axes is None:  # its elements do not depend on each other, so one step moves them all
-            axes = np.zeros((1, cell.dimension))
-            axes[0, cell.layout[draw.name]] = 1
+        own = np.arange(cell.dimension)[cell.layout[draw.name]]
+        # Elements that do not depend on each other are all moved by one step.
+        rows_moved = np.zeros(len(own), dtype=int) if draw.transform.elementwise else np.arange(len(own))
+        axes = np.zeros((rows_moved.max(initial=0) + 1, cell.dimension))
+        axes[rows_moved, own] = 1
         if axes.any():
             blocks.append((draw, slice(len(moves), len(moves) + len(axes))))
             moves += list(axes)
@@ -29,9 +30,8 @@ def check_jacobian(backend: str, model: Model, cell: Cell, hypothesis: str, poin
     with np.errstate(all="ignore"):
         for draw, rows in blocks:
             high, low = (x[draw.name].reshape(-1, len(moves), len(points))[:, rows] for x in (ahead, behind))
-            if draw.prior.family == "Dirichlet":
-                # Any one element follows from the others. The largest is left out, since its differences cancel.
-                smaller = np.take_along_axis(high - low, np.argsort(high[:, :1], axis=0)[:-1], axis=0)
+            if not draw.transform.elementwise:
+                smaller = np.take_along_axis(high - low, draw.transform.independent(high[:, 0])[:, None], axis=0)
                 expected += np.linalg.slogdet(np.moveaxis(smaller, -1, 0) / (2 * _STEP))[1]
             else:
                 expected += np.log(np.abs(high - low)[:, 0] / (2 * steps[rows.start].T[cell.layout[draw.name]])).sum(

@@ -2,25 +2,25 @@
 
 import pkgutil
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from crossbayes.arrays import Array, Batch
 from crossbayes.backends.native import NativeScores, Probes
 from crossbayes.backends.processes.workers import workers_for
-from crossbayes.backends.reference.interpreter import Interpreter
+from crossbayes.backends.reference.interpreter import parameters_at
 from crossbayes.backends.reference.prior import draw_as_written
 from crossbayes.backends.reference.written import outside_support
 from crossbayes.crosscheck.checks import Check
-from crossbayes.crosscheck.density import LIMIT, describe_gap, difference, points_to_test, score_written
-from crossbayes.errors import Place, StudyError, listing, suggestion
-from crossbayes.inference.problem import Plan
-from crossbayes.inference.seeds import generator_for
+from crossbayes.crosscheck.density import LIMIT, describe_gap, difference, points_in, score_written
+from crossbayes.errors import Place, StudyError, listing
+from crossbayes.inference.inquiry import Inquiry
+from crossbayes.inference.problem import Problem
 from crossbayes.models import limits
-from crossbayes.models.ir.coordinates import parameters_of
-from crossbayes.models.ir.model import Array, Hypothesis
-from crossbayes.models.language.evaluate import Batch
+from crossbayes.models.ir.model import Hypothesis
 from crossbayes.models.language.labels import Labels, factorise
 from crossbayes.studies.files import decode, read_bytes
 from crossbayes.studies.load import Study
@@ -41,30 +41,22 @@ def _library_of(file: Path) -> str:
 
 
 def _chosen(study: Study, name: str | None) -> Hypothesis:
-    hypotheses = {hypothesis.name: hypothesis for hypothesis in study.checked.hypotheses}
-    if name is None:
-        base = Hypothesis("unconstrained", "unconstrained", study.source.written.at, study.checked.base)
-        return next((hypothesis for hypothesis in hypotheses.values() if hypothesis.unconstrained), base)
-    if name not in hypotheses:
-        raise StudyError(f"{name} is not a hypothesis of {study.name}.", suggestion(name, hypotheses, "hypotheses"))
-    return hypotheses[name]
+    if name is not None:
+        return study.hypothesis(name)
+    base = Hypothesis("unconstrained", "unconstrained", study.source.written.at, study.checked.base)
+    return next((hypothesis for hypothesis in study.checked.hypotheses if hypothesis.unconstrained), base)
 
 
-def _probe_values(plan: Plan, hypothesis: Hypothesis) -> tuple[Batch, int]:
+def _probe_values(problem: Problem) -> tuple[Batch, int]:
     """Points near the posterior, then points from the prior, then those mirrored, which may leave the support."""
-    rng, parts = generator_for(plan.study.sampling.seed, "against"), []
-    cells, parameters = plan.cells(hypothesis), hypothesis.model.parameters
-    for index, cell in enumerate(cells[:_POINTS]):
-        count = max(_POINTS // len(cells), 2)
-        if cell.states is not None:
-            points = cell.states[:count]
-        elif len((found := plan.survey(hypothesis, index)).scattered):
-            points = points_to_test(found.near_posterior(count, rng), rng, count)
-        else:
-            continue
-        parts.append(parameters_of(cell, Interpreter(cell).values(points), len(points)))
-    size = sum(parameter.shape.size for parameter in parameters.values())
-    prior = draw_as_written(hypothesis, plan.values, rng.uniform(size=(size, _POINTS // 2)))
+    hypothesis, rng, cells = problem.hypothesis, problem.rng("against"), problem.parts()
+    parameters, size, count = (
+        hypothesis.model.parameters,
+        hypothesis.model.elements,
+        max(_POINTS // max(len(cells), 1), 2),
+    )
+    parts = [parameters_at(each.cell, points_in(each, count, rng)) for each in cells[:_POINTS] if not each.is_ruled_out]
+    prior = draw_as_written(hypothesis, problem.values, rng.uniform(size=(size, _POINTS // 2)))
     parts.append({name: prior[name] for name in parameters})
     for name, parameter in parameters.items():
         if not (parameter.family.finite or parameter.family.multivariate or name in hypothesis.pins):
@@ -79,7 +71,7 @@ def _given(study: Study, hypothesis: Hypothesis) -> dict[str, Array | Labels]:
         name: value for name, value in study.checked.values.items() if name.isidentifier()
     }
     given |= {name: value for name, value in study.data.values.items() if isinstance(value, Labels)}
-    columns = [parameter.shape.column for parameter in hypothesis.model.parameters.values() if parameter.shape.column]
+    columns = hypothesis.model.label_columns
     return given | {name: factorise(study.checked.values[name]) for name in columns if name in study.checked.values}
 
 
@@ -90,8 +82,10 @@ def _in_worker(library: str, *arguments: Any) -> NativeScores:
 def check_against(study: Study, file: Path, name: str | None) -> Check:
     library, hypothesis = _library_of(file), _chosen(study, name)
     with workers_for([library]) as workers:
-        plan = Plan(study, hypotheses=(hypothesis,))
-        values, count = _probe_values(plan, hypothesis)
+        (problem,) = Inquiry.of(
+            replace(study, checked=replace(study.checked, hypotheses=(hypothesis,)))
+        ).listed_problems
+        values, count = _probe_values(problem)
         free = {name: hypothesis.free_elements(name) for name in values if hypothesis.free_elements(name)}
         probes = Probes(
             {name: values[name] for name in free},
@@ -129,9 +123,9 @@ def check_against(study: Study, file: Path, name: str | None) -> Check:
                 f"{hypothesis.name} are {ours}."
             ),
         )
-    mass = plan.log_mass[hypothesis.name]
-    written = score_written(hypothesis, plan.values, values, count, plan.values)
-    outside = np.broadcast_to(outside_support(hypothesis, plan.values, values), count)
+    mass = problem.log_mass
+    written = score_written(hypothesis, problem.values, values, count, problem.values)
+    outside = np.broadcast_to(outside_support(hypothesis, problem.values, values), count)
     written.total[outside], written.limit[outside] = -np.inf, LIMIT
     gaps, counted = difference(scores.log_density + mass.value, written, sum(map(len, free.values())), everywhere=False)
     counted |= outside

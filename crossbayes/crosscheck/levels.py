@@ -1,9 +1,12 @@
 """Runs the checks of each level on a run's cells and fits."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from crossbayes.arrays import Array
+from crossbayes.backends.processes.engines import Engine
 from crossbayes.backends.protocol import Model
 from crossbayes.backends.registry import REFERENCE
 from crossbayes.crosscheck import comparisons
@@ -12,56 +15,65 @@ from crossbayes.crosscheck.comparisons import Comparison
 from crossbayes.crosscheck.density import check_density, points_to_test
 from crossbayes.crosscheck.derivatives import check_gradient, check_jacobian
 from crossbayes.crosscheck.support import check_support
+from crossbayes.evidence.estimate import Estimate
 from crossbayes.evidence.health import WORST_R_HAT
-from crossbayes.inference.estimators.savage_dickey import Ratio
+from crossbayes.inference.estimators.protocol import Finding, first_fit
+from crossbayes.inference.estimators.quadrature import REFERENCE_FORM
 from crossbayes.inference.fits import Fit
-from crossbayes.inference.problem import Form, Plan
-from crossbayes.inference.seeds import generator_for
-from crossbayes.models.ir.model import Array, Hypothesis
+from crossbayes.inference.inquiry import Inquiry
+from crossbayes.inference.problem import Part, Problem
 
 _WORK = 4e6  # points times the rows that the written model scores at each
 
 
-def density_level(
-    plan: Plan,
-    hypothesis: Hypothesis,
-    index: int,
-    form: Form,
-    backend: str,
-    model: Model,
-    draws: Array | None,
-    depth: int,
-) -> tuple[list[Check], float]:
-    """For one cell, with the error that rounding gives its evidence.
+def check_densities(
+    problem: Problem, engine: Engine, findings: Sequence[Finding], depth: int
+) -> tuple[list[Check], list[Finding]]:
+    """The density level for one backend and hypothesis. The findings come back with rounding in their errors."""
+    fit, checks, roundings = first_fit(findings), list[Check](), list[float]()
+    for part in problem.parts():
+        own = fit.cells[part.index] if fit else None
+        used = own.part if own else part
+        if engine.name == REFERENCE and used.form != REFERENCE_FORM:  # the one that collapses most is always checked
+            collapsed = part.in_form(REFERENCE_FORM)
+            checks += density_level(collapsed, engine.name, engine.bind(collapsed.cell), None, depth)[0]
+        draws = own.chains.points if own and own.chains and own.estimate.reliable else None
+        more, rounding = density_level(used, engine.name, own.model if own else engine.bind(used.cell), draws, depth)
+        checks, roundings = checks + more, [*roundings, rounding]
+
+    def rounded(finding: Finding) -> Finding:
+        if finding.fit:
+            return Finding.of(finding.fit.with_rounding(roundings))
+        return replace(finding, integral=finding.integral + Estimate(0.0, max(roundings, default=0.0)))
+
+    return checks, [rounded(finding) for finding in findings]
+
+
+def density_level(part: Part, backend: str, model: Model, draws: Array | None, depth: int) -> tuple[list[Check], float]:
+    """For one part, with the error that rounding gives its evidence.
 
     Without draws, the points come from the survey. `depth` multiplies their number.
     """
-    cell, rng = (
-        plan.cells(hypothesis, form)[index],
-        generator_for(plan.study.sampling.seed, "check", hypothesis.name, index),
-    )
-    count = depth * int(np.clip(_WORK // sum(value.size for value in plan.values.values()), 4, 32))
+    problem, cell = part.problem, part.cell
+    rng = problem.rng("check", problem.name, part.index)
+    count = depth * int(np.clip(_WORK // sum(value.size for value in problem.values.values()), 4, 32))
     if cell.states is not None:
-        bulk = points = cell.states[rng.permutation(len(cell.states))[: 32 * count]]
-    else:
-        found = plan.survey(hypothesis, index, form)
-        if draws is not None and np.isfinite(draws).all():
-            bulk = draws.reshape(-1, cell.dimension)[:: max(draws[..., 0].size // (8 * count), 1)]
-        else:
-            bulk = (
-                found.near_posterior(4 * count, rng)
-                if len(found.scattered)
-                else rng.normal(size=(count, cell.dimension))
-            )
+        points = cell.states[rng.permutation(len(cell.states))[: 32 * count]]
+    elif draws is not None and np.isfinite(draws).all():
+        bulk = draws.reshape(-1, cell.dimension)[:: max(draws[..., 0].size // (8 * count), 1)]
         points = points_to_test(bulk, rng, count)
-    check, rounding = check_density(backend, model, cell, hypothesis, plan.values, points)
+    elif part.is_ruled_out:
+        points = points_to_test(rng.normal(size=(count, cell.dimension)), rng, count)
+    else:
+        points = points_to_test(part.survey.near_posterior(4 * count, rng), rng, count)
+    check, rounding = check_density(backend, model, cell, problem.hypothesis, problem.values, points)
     checks, few = [check], points[: min(count // 2, 8 * depth)]
-    if cell.states is None and len(plan.survey(hypothesis, index, form).scattered):
-        checks.append(check_jacobian(backend, model, cell, hypothesis.name, few))
+    if cell.states is None and not part.is_ruled_out:
+        checks.append(check_jacobian(backend, model, cell, problem.name, few))
         if backend != REFERENCE:
-            checks.append(check_gradient(backend, model, hypothesis.name, few, rounding))
-    if backend == REFERENCE and not form.noncentred:
-        checks += check_support(plan, hypothesis, cell, points[: count // 2] if cell.states is None else points)
+            checks.append(check_gradient(backend, model, problem.name, few, rounding))
+    if backend == REFERENCE and not part.form.noncentred:
+        checks += check_support(problem, cell, points[: count // 2] if cell.states is None else points)
     return checks, rounding
 
 
@@ -89,18 +101,18 @@ def worst_of_each(checks: Sequence[Check]) -> list[Check]:
     return [worst[key] for key in dict.fromkeys((check.test, check.hypothesis, check.backends) for check in checks)]
 
 
-def statistical_levels(
-    plan: Plan, fits: Mapping[tuple[str, str], Fit], ratios: Sequence[Ratio], rounding: float
-) -> Iterator[Comparison]:
-    reference = plan.listed[0].name
-    for hypothesis in plan.hypotheses:
-        own = [fit for (_, name), fit in fits.items() if name == hypothesis.name]
-        yield from comparisons.posteriors(own)
-        yield from comparisons.evidences(own, rounding)
-        for fit in own:
-            if hypothesis.is_event and (unconstrained := fits.get((fit.backend, str(plan.unconstrained)))):
-                yield from comparisons.region_share(plan, fit, unconstrained)
-    for ratio in ratios:
-        yield from comparisons.methods(
-            plan, ratio, fits[ratio.backend, ratio.hypothesis], fits[ratio.backend, reference], rounding
-        )
+def statistical_levels(inquiry: Inquiry, findings: Sequence[Finding], rounding: float) -> Iterator[Comparison]:
+    evidences: dict[tuple[str, str | None], Finding] = {}  # each backend's first
+    for each in (each for each in findings if each.against is None):
+        evidences.setdefault((each.backend, each.hypothesis), each)
+    for name, problem in inquiry.problems.items():
+        fits = [each.fit for (_, under), each in evidences.items() if under == name and each.fit]
+        yield from comparisons.posteriors(fits)
+        yield from comparisons.evidences([f for f in findings if f.hypothesis == name and f.against is None], rounding)
+        for fit in fits if problem.hypothesis.is_event else ():
+            if (whole := evidences.get((fit.backend, inquiry.unconstrained))) and whole.fit:
+                yield from comparisons.region_share(inquiry.values, fit, whole.fit)
+    for ratio in (each for each in findings if each.against):
+        above, below = (evidences.get((ratio.backend, under)) for under in (ratio.hypothesis, ratio.against))
+        if above and below:
+            yield from comparisons.ratio_against_evidences(ratio, above, below, rounding)

@@ -7,17 +7,18 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import bdtr, bdtrc, ndtri
 
-from crossbayes.backends.reference.interpreter import Interpreter
+from crossbayes.arrays import Array, Batch
+from crossbayes.backends.reference.interpreter import parameters_at
 from crossbayes.backends.reference.prior import draw_as_written
 from crossbayes.backends.reference.written import log_terms, satisfies
 from crossbayes.backends.registry import REFERENCE
 from crossbayes.crosscheck.checks import SHARED, Check
 from crossbayes.inference.prior_mass import inside_as_written
-from crossbayes.inference.problem import Plan
-from crossbayes.models.ir.coordinates import bounds_of, constrain, parameters_of
-from crossbayes.models.ir.model import Array, Hypothesis
+from crossbayes.inference.problem import Problem
+from crossbayes.models.ir.coordinates import constrain
+from crossbayes.models.ir.model import Hypothesis
 from crossbayes.models.ir.program import Cell
-from crossbayes.models.language.evaluate import Batch, evaluate
+from crossbayes.models.language.evaluate import evaluate
 from crossbayes.models.language.expressions import Apply, Expr, rewrite
 from crossbayes.models.passes.lower import prior_of_event
 
@@ -29,10 +30,6 @@ def _check(test: str, hypothesis: Hypothesis, statistic: float, limit: float, me
     passed = statistic <= limit
     failure = () if passed else ((SHARED,), f"{message} This is a fault in crossbayes.")
     return Check("density", test, hypothesis.name, (REFERENCE,), statistic, limit, passed, *failure)
-
-
-def _parameters(cell: Cell, points: Array) -> Batch:
-    return parameters_of(cell, Interpreter(cell).values(points), len(points))
 
 
 def _closed(hypothesis: Hypothesis) -> Hypothesis:
@@ -52,27 +49,31 @@ def _closed(hypothesis: Hypothesis) -> Hypothesis:
     return replace(hypothesis, region=hypothesis.region and rewrite(hypothesis.region, rule))
 
 
-def check_support(plan: Plan, hypothesis: Hypothesis, cell: Cell, points: Array) -> Iterator[Check]:
+def check_support(problem: Problem, cell: Cell, points: Array) -> Iterator[Check]:
     """Points of the cell, also next to its bounds, satisfy the hypothesis; points just past a bound do not."""
+    hypothesis = problem.hypothesis
     edges = _edges(cell, points[0]) if cell.states is None else []
     if cell.leftover is None and (hypothesis.pins or hypothesis.region is not None):
         near = [_moved(points[0], axis, 9 * side) for axis, side in edges]
-        allowed = _parameters(cell, np.vstack([points, *near]))
+        allowed = parameters_at(cell, np.vstack([points, *near]))
         strays = int(
-            (~satisfies(hypothesis, plan.values, allowed) & ~satisfies(_closed(hypothesis), plan.values, allowed)).sum()
+            (
+                ~satisfies(hypothesis, problem.values, allowed)
+                & ~satisfies(_closed(hypothesis), problem.values, allowed)
+            ).sum()
         )
         yield _check(
             "inside", hypothesis, strays, 0, f"{strays} values that the program allows break {hypothesis.text}."
         )
-    if edges and len(plan.cells(hypothesis)) == 1 and cell.cost < 20_000:
+    if edges and len(problem.parts()) == 1 and cell.cost < 20_000:
         at, before = (
-            _parameters(cell, np.array([_moved(points[0], axis, far * side) for axis, side in edges]))
+            parameters_at(cell, np.array([_moved(points[0], axis, far * side) for axis, side in edges]))
             for far in (30, 3)
         )
         beyond = {name: at[name] + 1e-3 * (at[name] - before[name]) for name in at}
         with np.errstate(invalid="ignore"):
-            possible = np.isfinite(sum(log_terms(hypothesis, plan.values, beyond).values()))
-        missed = int((possible & satisfies(hypothesis, plan.values, beyond)).sum())
+            possible = np.isfinite(sum(log_terms(hypothesis, problem.values, beyond).values()))
+        missed = int((possible & satisfies(hypothesis, problem.values, beyond)).sum())
         yield _check(
             "bounds",
             hypothesis,
@@ -86,7 +87,7 @@ def _edges(cell: Cell, point: Array) -> list[tuple[int, int]]:
     """For each narrowed coordinate, the directions in which it runs into a bound."""
     batch, edges = constrain(cell, point[None])[0], []
     for draw in (draw for draw in cell.program.draws if draw.bounds and cell.size_of(draw) == 1):
-        finite = sum(bool(np.isfinite(evaluate(end, batch)).all()) for end in bounds_of(draw))
+        finite = sum(bool(np.isfinite(evaluate(end, batch)).all()) for end in draw.transform.ends)
         edges += [(cell.layout[draw.name].start, side) for side in (-1, 1)[:finite]]
     return edges
 
@@ -98,9 +99,9 @@ def _moved(point: Array, axis: int, to: float) -> Array:
     return moved
 
 
-def check_states(plan: Plan, hypothesis: Hypothesis, rng: np.random.Generator) -> Iterator[Check]:
+def check_states(problem: Problem, rng: np.random.Generator) -> Iterator[Check]:
     """Every finite state that turns up in draws from the prior as written, and is possible, belongs to some cell."""
-    model = hypothesis.model
+    hypothesis, model = problem.hypothesis, problem.hypothesis.model
     finite = [name for name, parameter in model.parameters.items() if parameter.family.finite]
     if not finite:
         return
@@ -109,27 +110,30 @@ def check_states(plan: Plan, hypothesis: Hypothesis, rng: np.random.Generator) -
         return list(map(tuple, np.vstack([parameters[name] for name in finite]).T.tolist()))
 
     covered: set[tuple[float, ...]] = set()
-    for cell in plan.cells(hypothesis):
-        covered.update(states(_parameters(cell, np.zeros((1, cell.dimension)) if cell.states is None else cell.states)))
-    count = int(np.clip(2**21 // sum(value.size for value in plan.values.values()), 4, 2000))
-    size = sum(parameter.shape.size for parameter in model.parameters.values())
-    drawn = draw_as_written(hypothesis, plan.values, rng.uniform(size=(size, count)))
+    for cell in (part.cell for part in problem.parts()):
+        covered.update(
+            states(parameters_at(cell, np.zeros((1, cell.dimension)) if cell.states is None else cell.states))
+        )
+    count = int(np.clip(2**21 // sum(value.size for value in problem.values.values()), 4, 2000))
+    size = model.elements
+    drawn = draw_as_written(hypothesis, problem.values, rng.uniform(size=(size, count)))
     drawn = {name: drawn[name] for name in model.parameters}
     with np.errstate(invalid="ignore"):
-        possible = np.isfinite(sum(log_terms(hypothesis, plan.values, drawn).values()))
-    possible = possible & satisfies(hypothesis, plan.values, drawn)
+        possible = np.isfinite(sum(log_terms(hypothesis, problem.values, drawn).values()))
+    possible = possible & satisfies(hypothesis, problem.values, drawn)
     missed = len({state for state, matters in zip(states(drawn), possible, strict=True) if matters} - covered)
     yield _check("states", hypothesis, missed, 0, f"{missed} states of the finite priors are left out of the sum.")
 
 
-def check_mass(plan: Plan, hypothesis: Hypothesis, rng: np.random.Generator) -> Iterator[Check]:
+def check_mass(problem: Problem, rng: np.random.Generator) -> Iterator[Check]:
     """The region's prior mass against a plain count of draws from the prior as written."""
-    if hypothesis.region is None or not plan.log_mass[hypothesis.name].reliable:
+    hypothesis = problem.hypothesis
+    if hypothesis.region is None or not problem.log_mass.reliable:
         return
-    prior, mass = prior_of_event(hypothesis), plan.log_mass[hypothesis.name]
-    size = sum(parameter.shape.size for parameter in prior.model.parameters.values())
+    prior, mass = prior_of_event(hypothesis), problem.log_mass
+    size = prior.model.elements
     count = int(np.clip(10 * _PRIOR_DRAWS // size, 1000, _PRIOR_DRAWS))
-    inside, tied = inside_as_written(prior, plan.values, rng.uniform(size=(size, count)))
+    inside, tied = inside_as_written(prior, problem.values, rng.uniform(size=(size, count)))
     hits, at_most = int((inside & ~tied).sum()), int((inside | tied).sum())
     low, high = (min(math.exp(mass.value + side * 4 * mass.error), 1.0) for side in (-1, 1))
     chance = min(bdtr(at_most, count, low), bdtrc(hits - 1, count, high), 0.5)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from crossbayes.evidence.estimate import Array
+from crossbayes.arrays import NUMBERS_AT_ONCE, Array
 
 type Gradient = Callable[[Array], tuple[Array, Array]]  # the log density and its gradient, at points one a row
 
@@ -20,7 +20,6 @@ _MEMORY = 10
 _PROBE = 1e-3  # in widths
 _HELD_FOR = 12  # iterations, at most
 _FLAT = 1e-5  # the gain that a further step promises
-_NUMBERS_AT_ONCE = 2**21
 
 
 @dataclass(frozen=True)
@@ -108,7 +107,7 @@ def _rescaling(bend: Array, probed: Array) -> Array:
 def laplace_log_mass(gradient: Gradient, point: Array, height: float, widths: Array) -> float:
     """Laplace's approximation, from differences of the gradient; NaN unless the point is a peak."""
     dimension, rows = len(point), []
-    for axes in np.array_split(np.arange(dimension), math.ceil(2 * dimension**2 / _NUMBERS_AT_ONCE)):
+    for axes in np.array_split(np.arange(dimension), math.ceil(2 * dimension**2 / NUMBERS_AT_ONCE)):
         steps = 0.1 * widths * (np.arange(dimension) == axes[:, None])
         behind, ahead = np.split(gradient(point + np.vstack([-steps, steps]))[1], 2)
         rows.append((behind - ahead) * widths / 0.2)

@@ -8,7 +8,7 @@ from numpy.polynomial.legendre import legvander
 from scipy.optimize import minimize_scalar
 from scipy.special import chdtrc, expit
 
-from crossbayes.evidence.estimate import Array
+from crossbayes.arrays import Array
 
 SUREST = 30.0  # log odds
 _SHAPES = ("shifted", "too narrow or too wide", "skewed", "wrong in its tails")

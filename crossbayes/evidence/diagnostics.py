@@ -7,7 +7,7 @@ all quantities at once, where ArviZ loops and takes a second to import; the test
 import numpy as np
 from scipy.special import ndtri
 
-from crossbayes.evidence.estimate import Array
+from crossbayes.arrays import Array
 
 
 def _halves(draws: Array) -> Array:

@@ -1,14 +1,14 @@
-"""A log value with its error."""
+"""A log value with its error, and the arithmetic that carries errors along."""
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-type Array = NDArray[Any]  # doubles, or the truth values and positions that go with them
+from crossbayes.arrays import Array
+from crossbayes.evidence.reasons import Reason
+
 type LogDensity = Callable[[Array], Array]
 
 
@@ -18,7 +18,7 @@ class Estimate:
 
     value: float
     error: float = 0.0
-    reason: str | None = None
+    reason: Reason | None = None
 
     @property
     def reliable(self) -> bool:
@@ -38,7 +38,7 @@ class Estimate:
     def __sub__(self, other: "Estimate") -> "Estimate":
         return self + Estimate(-other.value, other.error, other.reason)
 
-    def flagged(self, reason: str | None) -> "Estimate":
+    def flagged(self, reason: Reason | None) -> "Estimate":
         return Estimate(self.value, self.error, self.reason or reason)
 
 

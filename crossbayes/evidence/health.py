@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from crossbayes.arrays import Array
 from crossbayes.evidence.diagnostics import convergence
-from crossbayes.evidence.estimate import Array
+from crossbayes.evidence.reasons import Reason
 
 FEWEST_EFFECTIVE_DRAWS = 400  # Vehtari et al. (2021)
 GOOD_R_HAT, WORST_R_HAT = 1.01, 1.03
@@ -28,13 +29,15 @@ class Health:
         return self.ess >= FEWEST_EFFECTIVE_DRAWS and self.r_hat <= GOOD_R_HAT
 
     @property
-    def reason(self) -> str | None:
+    def reason(self) -> Reason | None:
         if not self.r_hat <= WORST_R_HAT:
-            return f"the chains disagree (R-hat {self.r_hat:.2f}): the posterior may have several modes, or be improper"
+            text = f"the chains disagree (R-hat {self.r_hat:.2f}): the posterior may have several modes, or be improper"
+            return Reason("chains_disagree", text)
         if self.diverges:
-            return f"{self.divergences} of {self.draws} transitions diverged, so part of the posterior may be missed"
+            text = f"{self.divergences} of {self.draws} transitions diverged, so part of the posterior may be missed"
+            return Reason("divergences", text)
         if self.ess < FEWEST_EFFECTIVE_DRAWS:
-            return f"only {self.ess:.0f} draws are effective"
+            return Reason("few_draws", f"only {self.ess:.0f} draws are effective")
         return None
 
 

@@ -10,7 +10,8 @@ from itertools import combinations
 
 import numpy as np
 
-from crossbayes.evidence.estimate import Array, LogDensity, log_sum_exp
+from crossbayes.arrays import Array
+from crossbayes.evidence.estimate import LogDensity, log_sum_exp
 
 type Densities = Callable[[Array, Array], Array]  # of points one a row, and the integrand that each belongs to
 

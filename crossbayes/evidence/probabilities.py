@@ -1,7 +1,8 @@
-"""From evidence to probabilities of hypotheses, inclusion Bayes factors, and words."""
+"""From evidences to Bayes factors, probabilities of hypotheses, and words for their strength."""
 
 import math
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,6 +15,13 @@ _CATEGORIES = ((100, "extreme"), (30, "very strong"), (10, "strong"), (3, "moder
 def jeffreys_category(log_bf: float) -> str:
     """The strength of the evidence, in whichever direction it points."""
     return next((word for least, word in _CATEGORIES if abs(log_bf) > math.log(least)), "no")
+
+
+def log_bayes_factor(evidence: Estimate, denominator: Estimate, name: str) -> Estimate:
+    """From two independent log evidences. `name` is the denominator's, to say which of them is in doubt."""
+    doubt = denominator.reason and replace(denominator.reason, text=f"under {name}, {denominator.reason}")
+    ratio = evidence - denominator
+    return Estimate(ratio.value, math.inf if math.isnan(ratio.value) else ratio.error, evidence.reason or doubt)
 
 
 def log_shares(weighted: Mapping[str, Estimate]) -> dict[str, Estimate]:

@@ -11,14 +11,16 @@ import math
 import numpy as np
 from scipy.special import chdtri
 
+from crossbayes.arrays import Array, chunks
 from crossbayes.evidence.diagnostics import mcse_mean, pareto_k, weight_ess
-from crossbayes.evidence.estimate import Array, Estimate, LogDensity, log_sum_exp, shares
+from crossbayes.evidence.estimate import Estimate, LogDensity, log_sum_exp, shares
+from crossbayes.evidence.quadrature.lattice import log_stretch, stretched
+from crossbayes.evidence.reasons import Reason
 
 _WORK = 4e8  # densities times their cost
 _FINE = 0.25
 _CENTRAL_SHARES = (0.9, 0.75, 0.5)
 _INNER_ERROR = 1e-3
-_NUMBERS_IN_A_BATCH = 2**21
 
 
 def savage_dickey(
@@ -33,28 +35,28 @@ def savage_dickey(
     points = draws.reshape(-1, draws.shape[2])
     log_null = null(np.delete(points, tested, axis=1))
     if np.isneginf(log_null).all():
-        return Estimate(math.inf, 0.0, "the null has no density at any draw")
+        return Estimate(math.inf, 0.0, Reason("null_in_the_tail", "the null has no density at any draw"))
     if len(tested) == 1:
         log_marginal, inner_error = _by_quadrature(alternative, points, tested[0], log_null)
     else:
         log_marginal, inner_error = _by_weighting(alternative, points, tested, log_null), 0.0
     log_terms = log_null - log_marginal
     if not np.isfinite(log_sum_exp(log_terms)):
-        return Estimate(0.0, math.inf, "the conditional density could not be normalised")
+        return Estimate(0.0, math.inf, Reason("not_converged", "the conditional density could not be normalised"))
     terms = shares(log_terms) * len(points)
     error = math.hypot(mcse_mean(terms.reshape(*draws.shape[:2], 1))[0], inner_error)
     return Estimate(math.log(len(points)) - log_sum_exp(log_terms), error, _doubt(terms, inner_error))
 
 
-def _doubt(terms: Array, inner_error: float) -> str | None:
+def _doubt(terms: Array, inner_error: float) -> Reason | None:
     if weight_ess(terms) < 50 or (terms.std() > 0.5 and pareto_k(terms) > 0.7):
-        return "the null is too far from the posterior: a few draws carry the ordinate"
-    return "the conditional density could not be normalised" if inner_error > 0.05 else None
+        return Reason("null_in_the_tail", "the null is too far from the posterior: a few draws carry the ordinate")
+    return Reason("not_converged", "the conditional density could not be normalised") if inner_error > 0.05 else None
 
 
 def _stretched(t: Array) -> tuple[Array, Array]:
     """Nodes in standard deviations for a regular grid t, and the log weights of the trapezoidal rule."""
-    return 3 * np.sinh(t / 3), np.log(_FINE * np.cosh(t / 3))
+    return stretched(t), math.log(_FINE) + log_stretch(t[:, None])
 
 
 def _one_parameter(alternative: LogDensity, null: LogDensity, draws: Array) -> Estimate:
@@ -67,7 +69,7 @@ def _one_parameter(alternative: LogDensity, null: LogDensity, draws: Array) -> E
         totals.append(log_sum_exp(log_values))
     error = float(np.ptp(totals) + 20 * shares(log_values)[[0, -1]].sum()) + 1e-9 + 1e-13 * abs(totals[0])
     estimate = Estimate(log_sum_exp(totals) - math.log(4), error) - Estimate(float(null(np.zeros((1, 0)))[0]))
-    return estimate.flagged("the posterior could not be normalised" if error > 0.05 else None)
+    return estimate.flagged(Reason("not_converged", "the posterior could not be normalised") if error > 0.05 else None)
 
 
 def _conditional(points: Array, tested: list[int], fit: slice) -> tuple[Array, Array]:
@@ -85,7 +87,7 @@ def _by_quadrature(alternative: LogDensity, points: Array, axis: int, log_null: 
 
     def along(rows: Array, nodes: Array) -> Array:
         parts = []
-        for some in np.array_split(rows, math.ceil(len(rows) * len(nodes) * points.shape[1] / _NUMBERS_IN_A_BATCH)):
+        for some in (rows[chunk] for chunk in chunks(len(rows), len(nodes) * points.shape[1])):
             lines = np.repeat(points[some, None], len(nodes), axis=1)
             lines[..., axis] = means[some] + root[0, 0] * nodes
             parts.append(alternative(lines.reshape(-1, points.shape[1])).reshape(len(some), -1))
@@ -149,5 +151,7 @@ def kernel_density_ratio(draws: Array, null: float, log_prior: float) -> Estimat
 
     by_chain = [gaussian_kde(chain).logpdf(null)[0] for chain in draws]
     error = float(np.std(by_chain, ddof=1) / math.sqrt(len(draws))) if len(draws) > 1 else math.inf
-    reason = "a kernel density is biased and noisy in a tail; this value is shown for comparison only"
+    reason = Reason(
+        "for_comparison", "a kernel density is biased and noisy in a tail; this value is shown for comparison only"
+    )
     return Estimate(log_prior - float(gaussian_kde(draws.ravel()).logpdf(null)[0]), error, reason)

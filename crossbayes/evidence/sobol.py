@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from crossbayes.evidence.estimate import Array
+from crossbayes.arrays import Array
 
 _BITS = 30
 

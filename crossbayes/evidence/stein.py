@@ -6,9 +6,10 @@ Measuring sample quality with Stein's method). f = 1 tests the location, and a b
 
 import numpy as np
 
+from crossbayes.arrays import Array
 from crossbayes.evidence.bridge.estimator import Posterior
 from crossbayes.evidence.diagnostics import mcse_mean
-from crossbayes.evidence.estimate import Array
+from crossbayes.evidence.reasons import Reason
 
 _BEYOND_DOUBT = 7.0  # standard errors
 
@@ -33,10 +34,14 @@ def stein_means(x: Array, gradient: Array) -> tuple[Array, Array]:
     return np.append(found[0], together.mean()), np.append(found[1], mcse_mean(together))
 
 
-def stein_doubt(posterior: Posterior) -> str | None:
+def stein_doubt(posterior: Posterior) -> Reason | None:
     """For draws that cannot be repeated, so the limit is a wide one."""
     if posterior.gradient is None:
         return None
     with np.errstate(all="ignore"):
         means, errors = stein_means(posterior.points, posterior.gradient)
-    return "the draws do not follow this density" if (np.abs(means) > _BEYOND_DOUBT * errors).any() else None
+    return (
+        Reason("wrong_draws", "the draws do not follow this density")
+        if (np.abs(means) > _BEYOND_DOUBT * errors).any()
+        else None
+    )

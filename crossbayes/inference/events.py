@@ -6,12 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from crossbayes.arrays import Array
 from crossbayes.backends.reference.prior import draw_as_written
 from crossbayes.evidence.estimate import Estimate, log_sum
-from crossbayes.inference.prior_mass import inside_as_written, size_of
-from crossbayes.models.ir.model import Array, Hypothesis, Model
+from crossbayes.inference.prior_mass import inside_as_written
+from crossbayes.models.ir.model import Hypothesis, TypedModel
 from crossbayes.models.language.evaluate import batch_of, evaluate
-from crossbayes.models.language.expressions import Expr, Name, call
+from crossbayes.models.language.expressions import Expr, call
 from crossbayes.models.passes.lower import prior_of_event
 
 
@@ -24,7 +25,7 @@ def _pins_inform_parents(hypothesis: Hypothesis) -> bool:
     }
     roots = [expr for dist in model.likelihoods.values() for expr in dist.expressions]
     roots += [] if hypothesis.region is None else [hypothesis.region]
-    return not parents.isdisjoint(Model(rest, {}).ancestors(roots))
+    return not parents.isdisjoint(TypedModel(rest, {}).ancestors(roots))
 
 
 def as_event(hypothesis: Hypothesis) -> Hypothesis | None:
@@ -34,10 +35,8 @@ def as_event(hypothesis: Hypothesis) -> Hypothesis | None:
         return None
     parts: list[Expr] = [] if hypothesis.region is None else [hypothesis.region]
     for name, pinned in hypothesis.stated_pins.items():
-        is_vector = model.parameters[name].shape.dims
-        parts += [
-            call("==", call("index", Name(name), i) if is_vector else Name(name), value) for i, value in pinned.items()
-        ]
+        own = model.parameters[name].as_name
+        parts += [call("==", call("index", own, i) if own.shape.rank else own, value) for i, value in pinned.items()]
     return replace(hypothesis, pins={}, idle=frozenset(), region=call("and", *parts))
 
 
@@ -50,7 +49,7 @@ def is_partition(
         return False
     regions = [event.region for event in events if event.region is not None]
     prior = prior_of_event(replace(events[0], region=call("or", *regions)))
-    uniform = rng.uniform(size=(size_of(prior), 4096))
+    uniform = rng.uniform(size=(prior.model.elements, 4096))
     batch, tied = (
         batch_of(values) | draw_as_written(prior, values, uniform),
         inside_as_written(prior, values, uniform)[1],

@@ -1,19 +1,21 @@
-"""What one backend found out about one hypothesis."""
+"""A posterior with its evidence, as one backend found them for one hypothesis."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from crossbayes.backends.protocol import Chains, Model, Settings
+from crossbayes.arrays import Array, Batch
+from crossbayes.backends.protocol import Chains, Model
 from crossbayes.evidence.bridge.estimator import Posterior
 from crossbayes.evidence.diagnostics import mcse_mean
 from crossbayes.evidence.estimate import Estimate, log_sum, shares
 from crossbayes.evidence.health import Health
-from crossbayes.inference.problem import Form
-from crossbayes.models.ir.model import Array, Hypothesis
+from crossbayes.inference.problem import Part
+from crossbayes.inference.remedies import Recipe
+from crossbayes.models.ir.coordinates import parameters_of
+from crossbayes.models.ir.model import Hypothesis
 from crossbayes.models.ir.program import Cell
-from crossbayes.models.language.evaluate import Batch
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,10 @@ class Sample:
         return mean, influence.std(axis=1) * np.sqrt(2 / len(self.weights))  # resampled points repeat
 
 
+def sample_at(model: Model, cell: Cell, points: Array, weights: Array, chains: int = 0) -> Sample:
+    return Sample(parameters_of(cell, model.values(points), len(points)), weights, chains)
+
+
 @dataclass(frozen=True)
 class CellFit:
     """`estimate` is the log integral, not divided by a region's mass. `rules` are quadrature's last two.
@@ -42,8 +48,7 @@ class CellFit:
     `leads` are where the backend's own search found mass away from its first chains; `misled` says that it was much.
     """
 
-    cell: Cell
-    form: Form
+    part: Part
     model: Model
     method: str
     estimate: Estimate
@@ -51,11 +56,14 @@ class CellFit:
     rules: tuple[Sample, Sample] | None = None
     chains: Chains | None = None
     posterior: Posterior | None = None
-    remedies: tuple[str, ...] = ()
+    recipe: Recipe | None = None
     health: Health | None = None
-    settings: Settings | None = None
     leads: tuple[Array, ...] = ()
     misled: bool = False
+
+    @property
+    def cell(self) -> Cell:
+        return self.part.cell
 
     @property
     def exact(self) -> bool:
@@ -64,6 +72,8 @@ class CellFit:
 
 @dataclass(frozen=True)
 class Fit:
+    """For a whole hypothesis: one `CellFit` for each of its parts."""
+
     backend: str
     hypothesis: Hypothesis
     cells: list[CellFit]
@@ -80,22 +90,28 @@ class Fit:
     @property
     def method(self) -> str:
         methods = {fit.method for fit in self.cells}
-        return next((name for name in ("region", "bridge", "quadrature", "enumeration") if name in methods), "direct")
+        for simpler in ("direct", "enumeration", "bridge"):  # the one that says most about the error names the whole
+            methods = methods - {simpler} or methods
+        return min(methods, default="direct")
 
     @property
-    def parts(self) -> list[tuple[float, CellFit, Sample]]:
+    def remedies(self) -> list[str]:
+        return sorted({str(remedy) for fit in self.cells if fit.recipe for remedy in fit.recipe.remedies})
+
+    @property
+    def posteriors(self) -> list[tuple[float, CellFit, Sample]]:
         """The cells that have a posterior, with their shares of it."""
         weights = shares([fit.estimate.value for fit in self.cells])
         return [(float(w), fit, fit.sample) for w, fit in zip(weights, self.cells, strict=True) if fit.sample and w > 0]
 
     def mixed(self, means: list[Array], errors: list[Array]) -> tuple[Array, Array]:
         """The mean over the cells, with an error that includes that of their shares."""
-        weights = np.array([weight for weight, _, _ in self.parts])[:, None]
+        weights = np.array([weight for weight, _, _ in self.posteriors])[:, None]
         mean = (weights * means).sum(axis=0)
-        share_errors = np.array([min(fit.estimate.error, 1.0) for _, fit, _ in self.parts])[:, None]
+        share_errors = np.array([min(fit.estimate.error, 1.0) for _, fit, _ in self.posteriors])[:, None]
         return mean, np.sqrt((weights**2 * (np.square(errors) + ((means - mean) * share_errors) ** 2)).sum(axis=0))
 
     def expectation(self, function: Callable[[Batch], Array]) -> tuple[Array, Array]:
         """The posterior mean of each row that the function gives, and its Monte Carlo error."""
-        each = [sample.mean_of(function(sample.parameters), fit.exact) for _, fit, sample in self.parts]
+        each = [sample.mean_of(function(sample.parameters), fit.exact) for _, fit, sample in self.posteriors]
         return self.mixed([mean for mean, _ in each], [error for _, error in each])

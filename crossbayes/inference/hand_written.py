@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from crossbayes.arrays import Array
 from crossbayes.backends.native import NativePosterior
 from crossbayes.backends.protocol import rejecting
 from crossbayes.errors import StudyError
@@ -15,8 +16,7 @@ from crossbayes.evidence.bridge.estimator import Bridge, Posterior, bridge
 from crossbayes.evidence.estimate import Estimate
 from crossbayes.evidence.health import health_of
 from crossbayes.evidence.stein import stein_doubt
-from crossbayes.models.ir.coordinates import between, unbounded
-from crossbayes.models.ir.model import Array
+from crossbayes.models.ir.transforms import between, unbounded
 
 _FEWEST_DRAWS = 100
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtri
 
+from crossbayes.arrays import Array
 from crossbayes.backends.reference.bounded_prior import BoundedPrior
 from crossbayes.backends.reference.interpreter import Interpreter
 from crossbayes.backends.reference.prior import draw_as_written
@@ -15,14 +16,15 @@ from crossbayes.evidence.diagnostics import weight_ess
 from crossbayes.evidence.estimate import Estimate, log_sum, log_sum_exp, shares
 from crossbayes.evidence.modes import find_modes, noticeable
 from crossbayes.evidence.quadrature.integrate import Integrand, integrate
+from crossbayes.evidence.reasons import Reason
 from crossbayes.evidence.sobol import SobolReplicates
 from crossbayes.inference.search.far_tails import mass_out_of_reach
 from crossbayes.inference.search.survey import survey
-from crossbayes.models.checker.saturation import LINKS
-from crossbayes.models.ir.model import Array, Deterministic, Hypothesis
+from crossbayes.models.ir.model import Deterministic, Hypothesis
 from crossbayes.models.ir.program import Cell
 from crossbayes.models.language.evaluate import batch_of, evaluate
 from crossbayes.models.language.expressions import COMPARISONS, Apply, walk
+from crossbayes.models.language.functions import saturates
 from crossbayes.models.passes.lower import lower, prior_of_event
 
 type Weights = Callable[[Array], tuple[Array, Array]]  # from uniform points to log weights, and which are in doubt
@@ -37,7 +39,10 @@ _DISAGREE = 7.0  # standard errors
 _UNDERFLOW = -600.0
 _NUMBERS, _COSTLY_NUMBERS = 2**19, 2**16  # in each replicate of an average
 _MOST_IN_DOUBT = 0.01
-_BEYOND_A_DOUBLE = "the region's prior mass rests on values that a double cannot tell apart; use less extreme priors"
+_BEYOND_A_DOUBLE = Reason(
+    "beyond_a_double",
+    "the region's prior mass rests on values that a double cannot tell apart; use less extreme priors",
+)
 
 
 def log_prior_mass(hypothesis: Hypothesis, values: Mapping[str, Array], rng: np.random.Generator) -> Estimate:
@@ -52,11 +57,11 @@ def log_prior_mass(hypothesis: Hypothesis, values: Mapping[str, Array], rng: np.
         return np.where(inside, 0.0, -np.inf), tied
 
     if any(cell.leftover for cell in cells):
-        mass = _average(counted, size_of(prior), rng)[0]
+        mass = _average(counted, prior.model.elements, rng)[0]
     elif any(parameter.family.multivariate for parameter in prior.model.parameters.values()):
         parts = [_of_density(cell, rng) for cell in cells]
         integrated = log_sum([part for part in parts if part]) if all(parts) else None
-        mass = _witnessed(integrated, counted, size_of(prior), rng)
+        mass = _witnessed(integrated, counted, prior.model.elements, rng)
     else:
         mass = log_sum([_of_cell(cell, rng) for cell in cells])
     if mass.value == -math.inf:
@@ -65,10 +70,6 @@ def log_prior_mass(hypothesis: Hypothesis, values: Mapping[str, Array], rng: np.
             cause, "Check the direction of each inequality against the support of the priors.", hypothesis.at
         )
     return replace(mass, value=min(mass.value, 0.0))
-
-
-def size_of(hypothesis: Hypothesis) -> int:
-    return sum(parameter.shape.size for parameter in hypothesis.model.parameters.values())
 
 
 def inside_as_written(prior: Hypothesis, values: Mapping[str, Array], uniform: Array) -> tuple[Array, Array]:
@@ -87,7 +88,7 @@ def inside_as_written(prior: Hypothesis, values: Mapping[str, Array], uniform: A
         prior.region,
         *(entry.expr for entry in prior.model.definitions.values() if isinstance(entry, Deterministic)),
     ]
-    for node in (node for expr in exprs for node in walk(expr) if isinstance(node, Apply) and node.op in LINKS):
+    for node in (node for expr in exprs for node in walk(expr) if isinstance(node, Apply) and saturates(node.op)):
         with np.errstate(all="ignore"):
             extreme |= anywhere(_is_extreme(evaluate(node, batch)) & (np.abs(evaluate(node.args[0], batch)) > 1))
     for node in (node for node in walk(prior.region) if isinstance(node, Apply) and node.op in COMPARISONS):
@@ -124,8 +125,8 @@ def _witnessed(
     gap = averaged - integrated
     # An average of a few hits can miss mass, but it cannot invent it.
     if gap.value > _DISAGREE * gap.error or (averaged.reliable and gap.value < -_DISAGREE * gap.error):
-        return integrated.flagged("two estimates of the region's prior mass disagree")
-    if averaged.reason == _BEYOND_A_DOUBLE:
+        return integrated.flagged(Reason("estimates_disagree", "two estimates of the region's prior mass disagree"))
+    if averaged.reason and averaged.reason.code == "beyond_a_double":
         return averaged
     integrated += Estimate(0.0, doubt)
     return integrated if not averaged.reliable or integrated.error < averaged.error else averaged
@@ -198,6 +199,8 @@ def _average(
         error = math.hypot(weights.sum(axis=1).std(ddof=1) * math.sqrt(_REPLICATES), weights.max())
         if (weights.any() and error < _GOAL) or 2 * log_weights.shape[1] > most:
             doubt = in_doubt * math.exp(min(-log_total, 700))
-            reason = "too few prior draws fall inside the region" if weight_ess(weights) < 200 else None
+            reason = (
+                Reason("few_draws", "too few prior draws fall inside the region") if weight_ess(weights) < 200 else None
+            )
             reason = _BEYOND_A_DOUBLE if doubt > _MOST_IN_DOUBT else reason
             return Estimate(log_total - math.log(log_weights.size), error + doubt, reason), doubt

@@ -3,29 +3,35 @@
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from crossbayes.reports.summary import Summary
-from crossbayes.reports.tables import Record, Table
-from crossbayes.reports.wording import bayes_factor_text, error_of, failure_messages, probability_text, with_error
+from crossbayes.reports.check import failure_messages
+from crossbayes.reports.run import backend_failures
+from crossbayes.reports.summary import Summary, TextTable
+from crossbayes.reports.wording import (
+    error_of,
+    flagged_bayes_factor,
+    log_evidence_text,
+    probability_text,
+    with_error,
+)
+from crossbayes.results.records.run import CURVES, BatchRecord, FinishedRun, RefusedRun
 
 _MOST_ROWS, _MOST_PROBLEMS = 300, 20
 _STATES = {0: "passed", 1: "NOT SOUND", 2: "REFUSED", 3: "INCOMPLETE"}
 
 
-def _named(record: Record) -> Iterator[tuple[str, Record]]:
+def _named(record: BatchRecord) -> Iterator[tuple[str, FinishedRun | RefusedRun]]:
     """Each run with a short name: its group, and its file without a folder that all share."""
     studies = list(dict.fromkeys(run["study"] for run in record["runs"]))
     together = len({PurePath(study).parent for study in studies}) == 1
     for run in record["runs"]:
-        parts = [PurePath(run["study"]).name if together else run["study"]] * (len(studies) > 1 or not record["by"]) + [
-            run["group"]
-        ] * bool(run["group"])
-        yield ": ".join(parts), run
+        study = PurePath(run["study"]).name if together else run["study"]
+        yield ": ".join(filter(None, [study if len(studies) > 1 or not record["by"] else "", run["group"]])), run
 
 
-def _rows(record: Record) -> Iterator[list[str]]:
+def _rows(record: BatchRecord) -> Iterator[list[str]]:
     for name, run in _named(record):
         state = _STATES[run["exit_code"]]
-        if run["problem"]:
+        if run["problem"] is not None:
             yield [name, "–", "–", "–", "–", state]
             continue
         for hypothesis, row in run["hypotheses"].items():
@@ -33,7 +39,7 @@ def _rows(record: Record) -> Iterator[list[str]]:
                 yield [
                     name,
                     f"{hypothesis} against {run['reference']}",
-                    bayes_factor_text(row["log_bf"], error_of(row)) + " (!)" * (not row["reliable"]),
+                    flagged_bayes_factor(row),
                     with_error(row["log_bf"], error_of(row)),
                     probability_text(row["posterior_probability"], row["posterior_probability_error"]),
                     state,
@@ -43,27 +49,38 @@ def _rows(record: Record) -> Iterator[list[str]]:
                     name,
                     hypothesis,
                     "–",
-                    f"evidence {with_error(row['log_evidence'], error_of(row, 'log_evidence_error'))}",
+                    f"evidence {log_evidence_text(row)}",
                     "–",
                     state,
                 ]
 
 
-def _problems(record: Record) -> Iterator[str]:
+def _problems(record: BatchRecord) -> Iterator[str]:
     for name, run in (each for each in _named(record) if each[1]["exit_code"]):
-        messages = [run["problem"]]
-        if not run["problem"]:
-            messages = [f"{backend} could not run: {why}" for backend, why in run["failures"].items()]
-            messages += failure_messages(run["agreement"]["checks"])[:2]
-            messages += [warning for warning in run["warnings"] if "unreliable" in warning]
-        yield from (f"{name}: {message}" for message in messages)
+        yield from (f"{name}: {message}" for message in (_faults(run) if run["problem"] is None else [run["problem"]]))
 
 
-def batch_summary(record: Record) -> Summary:
+def _faults(run: FinishedRun) -> Iterator[str]:
+    yield from backend_failures(run)
+    yield from failure_messages(run["agreement"]["checks"])[:2]
+    yield from (
+        f"{name} is unreliable: {row['reason']}." for name, row in run["hypotheses"].items() if not row["reliable"]
+    )
+    for analysis in CURVES:
+        rows = (row for point in run.get(analysis) or [] for row in point["hypotheses"].values())
+        if reason := next((row["reason"] for row in rows if not row["reliable"]), None):
+            yield f"A value of the {analysis} analysis is unreliable: {reason}."
+
+
+def batch_summary(record: BatchRecord) -> Summary:
     runs, rows, problems = record["runs"], list(_rows(record)), list(_problems(record))
     sound, what = sum(not run["exit_code"] for run in runs), f"values of {record['by']}" if record["by"] else "studies"
     conclusion = f"{sound:,} of {len(runs):,} {what} gave a sound result that passed the cross-check."
-    note = f"The first {_MOST_ROWS} of {len(rows):,} rows. The JSON and the CSV have all." * (len(rows) > _MOST_ROWS)
+    note = (
+        f"The first {_MOST_ROWS} of {len(rows):,} rows. The JSON and the CSV have all."
+        if len(rows) > _MOST_ROWS
+        else ""
+    )
     header = [record["by"] or "study", "", "Bayes factor", "log", "probability", "check"]
     if len(problems) > _MOST_PROBLEMS:
         problems = [*problems[:_MOST_PROBLEMS], f"The JSON has {len(problems) - _MOST_PROBLEMS:,} more problems."]
@@ -71,7 +88,8 @@ def batch_summary(record: Record) -> Summary:
     return Summary(
         "Bayes factors of a batch",
         [conclusion],
-        [Table("Results", header, rows[:_MOST_ROWS], 2, note)],
+        [TextTable("Results", header, rows[:_MOST_ROWS], 2, note)],
         problems,
+        record["warnings"],
         method,
     )

@@ -4,11 +4,21 @@ from collections.abc import Iterator
 from pathlib import PurePath
 
 from crossbayes.errors import listing
-from crossbayes.reports.summary import Summary
-from crossbayes.reports.tables import Record, Table
-from crossbayes.reports.wording import number, real
+from crossbayes.reports.summary import Summary, TextTable
+from crossbayes.reports.wording import number
+from crossbayes.results.records.bench import (
+    BackendRow,
+    BenchRecord,
+    BenchSettings,
+    CaseIdentity,
+    CaseRow,
+    Changes,
+    Measure,
+    median_of,
+)
+from crossbayes.results.records.common import Real, real
 
-MEASURES = {
+MEASURE_LABELS: dict[Measure, str] = {
     "import": "import (s)",
     "cold_compilation": "cold compilation (s)",
     "warm_compilation": "warm compilation (s)",
@@ -32,12 +42,12 @@ _METHOD = (
 )
 
 
-def case_name(case: Record) -> str:
+def case_name(case: CaseIdentity) -> str:
     size = f", {case['rows']:,} rows" if case["rows"] else ""
-    return PurePath(case["study"]).name + size + ", collapsed" * case["collapsed"]
+    return PurePath(case["study"]).name + size + (", collapsed" if case["collapsed"] else "")
 
 
-def _short(measure: str, value: float) -> str:
+def _short(measure: str, value: Real) -> str:
     x = real(value) / (1e6 if measure == "peak_memory" else 1)
     if measure == "divergences":
         return f"{x:g}"
@@ -46,36 +56,40 @@ def _short(measure: str, value: float) -> str:
     return f"{x:.1e}" if measure == "error" and x else number(x, 3 if x >= 1 else 2) if x >= 1e-3 or not x else "<0.001"
 
 
-def _cell(row: Record, measure: str) -> str:
+def _cell(row: BackendRow, measure: Measure) -> str:
     if not (found := row[measure]):
         return "–"
-    median = _short(measure, found["median"]) + "*" * (measure == "seconds_to_error" and row["extrapolated"])
+    median = _short(measure, found["median"]) + ("*" if measure == "seconds_to_error" and row["extrapolated"] else "")
     if found["min"] == found["max"] or measure == "error":
         return median
     return f"{median} ({_short(measure, found['min'])}–{_short(measure, found['max'])})"
 
 
-def _table(case: Record, settings: Record) -> Table:
+def _table(case: CaseRow, settings: BenchSettings) -> TextTable:
     rows = case["backends"]
-    lines = [[label, *(_cell(row, measure) for row in rows.values())] for measure, label in MEASURES.items()]
+    lines = [[label, *(_cell(row, measure) for row in rows.values())] for measure, label in MEASURE_LABELS.items()]
     lines.insert(9, ["worst parameter", *(row["worst_parameter"] or "–" for row in rows.values())])
     if any(row["unreliable"] for row in rows.values()):
         lines.append(["unreliable repeats", *(str(row["unreliable"]) for row in rows.values())])
     cold = settings["cold_repeats"] if any(row["cold_compilation"] for row in rows.values()) else 0
-    notes = [f"Median (least–most) of {settings['repeats']} repeats{f', and {cold} cold' * bool(cold)}, on one core."]
-    notes += [f"Every backend was given what any one needed: {listing(case['remedies'])}."] * bool(case["remedies"])
+    notes = [
+        f"Median (least–most) of {settings['repeats']} repeats{f', and {cold} cold' if cold else ''}, on one core."
+    ]
+    if case["remedies"]:
+        notes.append(f"Every backend was given what any one needed: {listing(case['remedies'])}.")
     if any(row["extrapolated"] for row in rows.values()):
         notes.append("* Some repeats did not reach the error, and are extrapolated by the square-root law.")
-    header = ["", *(name + " (not ranked)" * (not row["ranked"]) for name, row in rows.items())]
-    return Table(case_name(case), header, lines if rows else [], 1, "\n".join(notes))
+    header = ["", *(name if row["ranked"] else f"{name} (not ranked)" for name, row in rows.items())]
+    return TextTable(case_name(case), header, lines if rows else [], 1, "\n".join(notes))
 
 
-def _conclusions(case: Record) -> Iterator[str]:
-    order, leaders, winner = (case["rankings"]["seconds_to_error"][key] for key in ("order", "leaders", "winner"))
+def _conclusions(case: CaseRow) -> Iterator[str]:
+    ranking = case["rankings"]["seconds_to_error"]
+    order, leaders, winner = ranking["order"], ranking["leaders"], ranking["winner"]
     goal, opening = f"an error of {case['target_error']:g}", f"{case_name(case)}:"
 
     def took(name: str) -> str:
-        return f"{number(case['backends'][name]['seconds_to_error']['median'], 2)} s"
+        return f"{number(median_of(case['backends'][name], 'seconds_to_error'), 2)} s"
 
     if winner:
         yield f"{opening} {winner} is fastest to {goal}, in {took(winner)}; {order[1]} is next, in {took(order[1])}."
@@ -86,32 +100,34 @@ def _conclusions(case: Record) -> Iterator[str]:
         yield f"{opening} {order[0]} takes {took(order[0])} to {goal}." if order else f"{opening} nothing is ranked."
 
 
-def _quadrature(record: Record) -> Table:
+def _quadrature(record: BenchRecord) -> TextTable:
     rows = [
         [case_name(case), _short("", found["seconds"]["median"]), _short("error", found["error"]["median"])]
         for case in record["cases"]
         if (found := case["quadrature"])
     ]
     note = "For comparison only: it starts no process, and gives no cross-check between libraries."
-    return Table("Without a sampler (--backends reference)", ["", "integration (s)", "error of log BF"], rows, 1, note)
+    return TextTable(
+        "Without a sampler (--backends reference)", ["", "integration (s)", "error of log BF"], rows, 1, note
+    )
 
 
-def _changes(baseline: Record) -> Table:
+def _changes(baseline: Changes) -> TextTable:
     rows = [
         [
             case_name(change),
             change["backend"],
-            MEASURES[change["measure"]],
-            *(_short(change["measure"], change[key]) for key in ("before", "now")),
+            MEASURE_LABELS[change["measure"]],
+            *(_short(change["measure"], each) for each in (change["before"], change["now"])),
             {"worse": "REGRESSION", "better": "better"}[change["verdict"]],
         ]
         for change in baseline["changes"]
         if change["verdict"] != "same"
     ]
-    return Table(f"Changes since {baseline['file']}", ["", "backend", "measure", "before", "now", ""], rows, 3)
+    return TextTable(f"Changes since {baseline['file']}", ["", "backend", "measure", "before", "now", ""], rows, 3)
 
 
-def bench_summary(record: Record) -> Summary:
+def bench_summary(record: BenchRecord) -> Summary:
     cases, machine = record["cases"], record["hardware"]
     conclusions = [sentence for case in cases for sentence in _conclusions(case)]
     tables = [*(_table(case, record["settings"]) for case in cases), _quadrature(record)]
@@ -131,4 +147,12 @@ def bench_summary(record: Record) -> Summary:
         (problems if worse else conclusions).append(sentence)
         tables.append(_changes(baseline))
     footer = f"{machine['processor']}, {machine['cores']} cores, {machine['memory'] / 1e9:.0f} GB, {machine['system']}"
-    return Summary("Performance of the backends", conclusions, tables, list(dict.fromkeys(problems)), _METHOD, footer)
+    return Summary(
+        "Performance of the backends",
+        conclusions,
+        tables,
+        list(dict.fromkeys(problems)),
+        record["warnings"],
+        _METHOD,
+        footer,
+    )

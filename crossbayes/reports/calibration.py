@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 from crossbayes.errors import listing
 from crossbayes.reports.simulation import methods_used, problem_lines
-from crossbayes.reports.summary import Summary
-from crossbayes.reports.tables import Record, Table
-from crossbayes.reports.wording import number, real, with_error
+from crossbayes.reports.summary import Summary, TextTable
+from crossbayes.reports.wording import number, with_error
+from crossbayes.results.records.common import real
+from crossbayes.results.records.simulation import CalibrationRecord, CalibrationTest
 
 _METHOD = (
     "For each data set a hypothesis, its parameters and the observations were drawn from the prior, and every backend "
@@ -18,41 +19,41 @@ _METHOD = (
 _NAMES = {"factor": "factor, ", "confidence": "power, ", "ranks": "ranks, "}
 
 
-def _cell(test: Record | None) -> str:
+def _cell(test: CalibrationTest | None) -> str:
     if test is None:
         return "–"
     found = "" if test["test"] == "ranks" else f"{_correction(test)}, "
-    return f"{found}p {number(test['p'], 2)}{' FAIL' * (not test['passed'])}"
+    return f"{found}p {number(test['p'], 2)}{'' if test['passed'] else ' FAIL'}"
 
 
-def _correction(test: Record) -> str:
+def _correction(test: CalibrationTest) -> str:
     if real(test["error"]) > 1:
         return "unknown"
     if test["test"] == "factor":
-        return with_error(factor := math.exp(test["value"]), factor * test["error"])
-    return with_error(1 + test["value"], test["error"])
+        return with_error(factor := math.exp(real(test["value"])), factor * real(test["error"]))
+    return with_error(1 + real(test["value"]), test["error"])
 
 
-def _failures(record: Record) -> Iterator[str]:
+def _failures(record: CalibrationRecord) -> Iterator[str]:
     for test in (test for test in record["tests"] if not test["passed"]):
         backend, name = test["backend"], test["quantity"]
         if test["test"] == "ranks":
             yield f"{backend}: the ranks of {name} are not uniform. Its posterior looks {test['shape']}."
         elif test["test"] == "factor":
-            direction = "high" if test["value"] < 0 else "low"
+            direction = "high" if real(test["value"]) < 0 else "low"
             yield (
                 f"{backend}: the odds of {name} are too {direction}. The factor that would mend "
                 f"them is {_correction(test)}."
             )
         else:
-            yield f"{backend}: the probabilities of {name} are too {'sure' if test['value'] < 0 else 'cautious'}."
+            yield f"{backend}: the probabilities of {name} are too {'sure' if real(test['value']) < 0 else 'cautious'}."
     for backend, row in record["backends"].items():
         if not any(test["backend"] == backend for test in record["tests"]):
             yield f"{backend}: nothing could be tested. Use more data sets."
         yield from problem_lines(row["problems"], record["design"]["datasets"], f"{backend}: ")
 
 
-def calibration_summary(record: Record) -> Summary:
+def calibration_summary(record: CalibrationRecord) -> Summary:
     backends, count = record["backends"], record["design"]["datasets"]
     failed = [name for name, row in backends.items() if not row["passed"]]
     conclusions = [
@@ -79,7 +80,13 @@ def calibration_summary(record: Record) -> Summary:
         f"p = {record['limit']:.2g}, so that a sound model fails any in "
         f"{record['false_alarm_rate']:.0%} of calibrations at most."
     )
-    table = Table("Tests", ["", *backends], rows, 1, note)
+    table = TextTable("Tests", ["", *backends], rows, 1, note)
     return Summary(
-        "Calibration", conclusions, [table], list(_failures(record)), _METHOD, f"Evidence by {methods_used(record)}."
+        "Calibration",
+        conclusions,
+        [table],
+        list(_failures(record)),
+        record["warnings"],
+        _METHOD,
+        f"Evidence by {methods_used(record)}.",
     )

@@ -1,16 +1,16 @@
 """The outcome of `check` as JUnit XML: a suite for each study, and a case for each check."""
 
 import re
-from collections.abc import Mapping
-from typing import Any
 from xml.etree import ElementTree
+
+from crossbayes.results.records.check import CheckRecord
 
 
 def _legal(text: str) -> str:
     return re.sub("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]", "?", text)
 
 
-def junit_xml(record: Mapping[str, Any]) -> str:
+def junit_xml(record: CheckRecord) -> str:
     root = ElementTree.Element("testsuites", name="crossbayes check")
     for row in record["studies"]:
         checks, problems, study = row["checks"], row["problems"], _legal(row["study"])

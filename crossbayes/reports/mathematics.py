@@ -2,8 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 from markupsafe import Markup
 
@@ -15,12 +14,15 @@ from crossbayes.models.language.expressions import (
     Distribution,
     Expr,
     Label,
+    Law,
     Name,
     Number,
+    Truncated,
     precedence,
     text_of,
 )
 from crossbayes.models.language.parse import parse_constraint, parse_distribution, parse_expression
+from crossbayes.results.records.common import StatedModel
 
 _NOWHERE = Place("the result")
 _SIGNS = {"-": "−", "*": "⋅", "@": "⋅", "==": "=", "!=": "≠", "<=": "≤", ">=": "≥"}
@@ -50,18 +52,14 @@ def _operand(expr: Expr, least: int) -> Markup:
     return mathml(expr) if precedence(expr) >= least or is_fraction else _bracketed(mathml(expr))
 
 
-def mathml(expr: Expr | Distribution) -> Markup:
+def mathml(expr: Expr | Law) -> Markup:
     match expr:
-        case Distribution(family, args, lower, upper):
-            base = _tag("mrow", _tag("mi", family), _bracketed(*map(mathml, args)))
+        case Distribution(family, args):
+            return _tag("mrow", _tag("mi", family), _bracketed(*map(mathml, args)))
+        case Truncated(inner, lower, upper):
             ends = (_tag("mn", far) if end is None else mathml(end) for end, far in ((lower, "−∞"), (upper, "∞")))
-            return (
-                _tag(
-                    "mrow", base, _tag("mtext", "\N{NO-BREAK SPACE}on\N{NO-BREAK SPACE}"), _bracketed(*ends, ends="[]")
-                )
-                if expr.truncated
-                else base
-            )
+            on = _tag("mtext", "\N{NO-BREAK SPACE}on\N{NO-BREAK SPACE}")
+            return _tag("mrow", mathml(inner), on, _bracketed(*ends, ends="[]"))
         case Number():
             return _tag("mn", text_of(expr).replace("-", "−"))
         case Name(name):
@@ -91,14 +89,14 @@ def _line(*parts: Markup) -> Markup:
     return Markup('<math displaystyle="true">{}</math>').format(Markup().join(parts))
 
 
-def _entries(model: Mapping[str, Any], section: str) -> Iterator[Markup]:
+def _entries(model: StatedModel, section: str) -> Iterator[Markup]:
     random = section in ("priors", "likelihoods")
     for key, text in model.get(section, {}).items():
         meaning = parse_distribution(text, _NOWHERE) if random else parse_expression(text, _NOWHERE)
         yield _line(mathml(parse_expression(key, _NOWHERE)), _tag("mo", "∼" if random else "="), mathml(meaning))
 
 
-def model_lines(model: Mapping[str, Any]) -> dict[str, list[Markup]]:
+def model_lines(model: StatedModel) -> dict[str, list[Markup]]:
     """From a record's `model`, by section."""
     sections = {
         name: list(_entries(model, name))
@@ -107,7 +105,7 @@ def model_lines(model: Mapping[str, Any]) -> dict[str, list[Markup]]:
     return {name: lines for name, lines in sections.items() if lines}
 
 
-def hypothesis_lines(model: Mapping[str, Any]) -> dict[str, list[Markup]]:
+def hypothesis_lines(model: StatedModel) -> dict[str, list[Markup]]:
     lines = {}
     for name, stated in model["hypotheses"].items():
         stated = {"constraint": stated} if isinstance(stated, str) else stated

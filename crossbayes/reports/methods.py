@@ -2,32 +2,24 @@
 # ruff: noqa: E501  (a reference is one line)
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Literal
+
+from crossbayes.inference.methods import METHODS
+from crossbayes.reports.wording import counted
+from crossbayes.results.records.run import RunRecord
 
 WORKS = {
     "Abril-Pla et al., 2023": "Abril-Pla, O., et al. (2023). PyMC: a modern, and comprehensive probabilistic programming framework in Python. PeerJ Computer Science, 9, e1516.",
     "Carpenter et al., 2017": "Carpenter, B., et al. (2017). Stan: a probabilistic programming language. Journal of Statistical Software, 76(1), 1-32.",
-    "Gelfand and Smith, 1990": "Gelfand, A. E., and Smith, A. F. M. (1990). Sampling-based approaches to calculating marginal densities. Journal of the American Statistical Association, 85, 398-409.",
     "Hoffman and Gelman, 2014": "Hoffman, M. D., and Gelman, A. (2014). The No-U-Turn sampler: adaptively setting path lengths in Hamiltonian Monte Carlo. Journal of Machine Learning Research, 15, 1593-1623.",
     "Lee and Wagenmakers, 2013": "Lee, M. D., and Wagenmakers, E.-J. (2013). Bayesian Cognitive Modeling: A Practical Course. Cambridge University Press.",
-    "Meng and Wong, 1996": "Meng, X.-L., and Wong, W. H. (1996). Simulating ratios of normalizing constants via a simple identity: a theoretical exploration. Statistica Sinica, 6, 831-860.",
     "Phan et al., 2019": "Phan, D., Pradhan, N., and Jankowiak, M. (2019). Composable effects for flexible and accelerated probabilistic programming in NumPyro. arXiv:1912.11554.",
-    "Trefethen and Weideman, 2014": "Trefethen, L. N., and Weideman, J. A. C. (2014). The exponentially convergent trapezoidal rule. SIAM Review, 56, 385-458.",
-    "Verdinelli and Wasserman, 1995": "Verdinelli, I., and Wasserman, L. (1995). Computing Bayes factors using a generalization of the Savage-Dickey density ratio. Journal of the American Statistical Association, 90, 614-618.",
 }  # fmt: skip
-type Record = Mapping[str, Any]
 
 _LIBRARIES = {
     "pymc": "PyMC {pymc} (Abril-Pla et al., 2023)",
     "numpyro": "NumPyro {numpyro} (Phan et al., 2019)",
     "stan": "Stan (CmdStan {cmdstan} through CmdStanPy {cmdstanpy}; Carpenter et al., 2017)",
-}
-_HOW = {
-    "bridge": "by bridge sampling with randomised quasi-Monte Carlo points (Meng and Wong, 1996)",
-    "region": "by weighting the bridge's points inside a region",
-    "quadrature": "by deterministic quadrature (Trefethen and Weideman, 2014)",
-    "enumeration": "by exact summation over the finite prior",
-    "direct": "directly, where no parameter is free",
 }
 
 
@@ -36,13 +28,16 @@ def _joined(parts: Iterable[str]) -> str:
     return f"{', '.join(first)} and {last}" if first else last
 
 
-def methods_paragraph(record: Record) -> tuple[str, list[str]]:
+def methods_paragraph(record: RunRecord) -> tuple[str, list[str]]:
     parts = (_model, _data, _samplers, _estimators, _checks)
     paragraph = " ".join(sentence for part in parts for sentence in part(record))
-    return paragraph, [work for citation, work in WORKS.items() if citation in paragraph.replace(" (20", ", 20")]
+    works = WORKS | {citation: work for method in METHODS.values() for citation, work in method.works.items()}
+    return paragraph, [
+        work for citation, work in sorted(works.items()) if citation in paragraph.replace(" (20", ", 20")
+    ]
 
 
-def _model(record: Record) -> Iterator[str]:
+def _model(record: RunRecord) -> Iterator[str]:
     model, used = record["model"], record.get("used")  # a result of 0.2.0 does not say what was used
 
     def entries(section: str, sign: str) -> list[str]:
@@ -58,18 +53,18 @@ def _model(record: Record) -> Iterator[str]:
             yield f"{opening} {noun}{'s were' if len(parts) > 1 else ' was'} {_joined(parts)}."
     if parts := [*entries("deterministics", "="), *entries("prepared", "="), *entries("constants", "=")]:
         scaled = "; standardize() subtracts the mean and divides by the standard deviation"
-        yield f"Here {_joined(parts)}{scaled * any('standardize(' in part for part in parts)}."
+        yield f"Here {_joined(parts)}{scaled if any('standardize(' in part for part in parts) else ''}."
 
 
-def _data(record: Record) -> Iterator[str]:
+def _data(record: RunRecord) -> Iterator[str]:
     variables = record["data"]["variables"].items()
     if parts := [f"{name} from {row['origin']} (n = {row['n']})" for name, row in variables if "origin" in row]:
         yield f"We took {_joined(parts)}."
     if dropped := sum(table["dropped"] for table in record["data"]["tables"]):
-        yield f"We left out {dropped} row{'s' * (dropped > 1)} with a missing value."
+        yield f"We left out {dropped} {counted(dropped, 'row')} with a missing value."
 
 
-def _samplers(record: Record) -> Iterator[str]:
+def _samplers(record: RunRecord) -> Iterator[str]:
     settings, versions = record["settings"], {"cmdstan": "of an unrecorded version"} | record["versions"]
     if backends := [
         name for name in dict.fromkeys(row["backend"] for row in record["estimates"]) if name != "reference"
@@ -77,11 +72,11 @@ def _samplers(record: Record) -> Iterator[str]:
         libraries = (_LIBRARIES[name].format(**versions) if name in _LIBRARIES else name for name in backends)
         yield f"The model was compiled to {_joined(libraries)}."
     if record["failures"]:
-        yield f"The backend{'s' * (len(record['failures']) > 1)} {_joined(record['failures'])} could not run."
+        yield f"The {counted(len(record['failures']), 'backend')} {_joined(record['failures'])} could not run."
     if not (runs := record["sampling"]):
         return
 
-    def span(key: str, asked: int) -> str:
+    def span(key: Literal["warm_up", "draws_a_chain"], asked: int) -> str:
         counts = sorted({count for row in runs for count in row.get(key, [asked])})
         return " to ".join(map(str, dict.fromkeys([counts[0], counts[-1]])))
 
@@ -96,15 +91,14 @@ def _samplers(record: Record) -> Iterator[str]:
         yield "Runs that first disagreed were drawn afresh, and the second draws were kept."
 
 
-def _estimators(record: Record) -> Iterator[str]:
-    methods = dict.fromkeys(row["method"] for row in record["estimates"])
-    if ways := [_HOW[method] for method in methods if method in _HOW]:
+def _estimators(record: RunRecord) -> Iterator[str]:
+    methods = [METHODS[name] for name in dict.fromkeys(row["method"] for row in record["estimates"])]
+    if ways := [method.phrase for method in methods if method.phrase]:
         yield f"Marginal likelihoods were computed {_joined(ways)}."
-    if "savage_dickey" in methods:
-        yield "Nested hypotheses were also compared by the Savage-Dickey ratio, from conditional ordinates (Gelfand and Smith, 1990; Verdinelli and Wasserman, 1995)."
+    yield from (method.sentence for method in methods if method.sentence)
 
 
-def _checks(record: Record) -> Iterator[str]:
+def _checks(record: RunRecord) -> Iterator[str]:
     """Only what at least two backends have computed reliably counts as cross-checked."""
     rows, agreement = record["hypotheses"], record["agreement"]
     witnesses = {
@@ -116,11 +110,11 @@ def _checks(record: Record) -> Iterator[str]:
         yield f"The result for {name} is UNRELIABLE: {rows[name]['reason']}."
     if not agreement["passed"]:
         levels = dict.fromkeys(check["level"] for check in agreement["checks"] if not check["passed"])
-        yield f"The computations FAILED a check at the {_joined(levels)} level{'s' * (len(levels) > 1)}."
+        yield f"The computations FAILED a check at the {_joined(levels)} {counted(len(levels), 'level')}."
     else:
         if crossed := [name for name in reliable if len(witnesses[name]) > 1]:
             levels = dict.fromkeys(check["level"] for check in agreement["checks"])
-            yield f"The computations for {_joined(crossed)} passed a cross-check between backends at the {_joined(levels)} level{'s' * (len(levels) > 1)}."
+            yield f"The computations for {_joined(crossed)} passed a cross-check between backends at the {_joined(levels)} {counted(len(levels), 'level')}."
         if alone := [name for name in reliable if name not in crossed]:
             yield f"The evidence for {_joined(alone)} rests on one backend; its density was checked against the model as written."
     if reliable:

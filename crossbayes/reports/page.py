@@ -3,18 +3,23 @@
 import base64
 import io
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import jinja2
 
-from crossbayes.reports import tables
+from crossbayes.inference.methods import METHODS
+from crossbayes.reports import run_tables as tables
+from crossbayes.reports.check import failure_messages
 from crossbayes.reports.mathematics import hypothesis_lines, model_lines
 from crossbayes.reports.methods import methods_paragraph
-from crossbayes.reports.summary import Summary
-from crossbayes.reports.tables import Record, Table
-from crossbayes.reports.wording import METHODS, conclusions, failure_messages, number, verdict
-from crossbayes.results.store import Outcome
+from crossbayes.reports.run import backend_failures
+from crossbayes.reports.summary import Summary, TextTable
+from crossbayes.reports.wording import number
+from crossbayes.results.records.common import CheckRow, real
+from crossbayes.results.records.run import CURVES, RunRecord
+from crossbayes.results.store import Contents
 
 if TYPE_CHECKING:
     from crossbayes.reports.drawing import Plot
@@ -29,13 +34,13 @@ _TEMPLATES = jinja2.Environment(
 )
 
 
-def _images(plots: Mapping[str, tuple[Any, str]]) -> dict[str, dict[str, str]]:
+def _images(plots: Iterable["Plot"]) -> dict[str, dict[str, str]]:
     import matplotlib
 
-    from crossbayes.reports.drawing import style
+    from crossbayes.reports.drawing import drawn, style
 
     images = {}
-    for name, (figure, caption) in plots.items():
+    for name, (figure, caption) in drawn(plots).items():
         buffer = io.BytesIO()
         # A glyph that matplotlib's fonts lack is no fault here, since the browser draws the text.
         with matplotlib.rc_context(style()), warnings.catch_warnings(action="ignore"):
@@ -47,22 +52,8 @@ def _images(plots: Mapping[str, tuple[Any, str]]) -> dict[str, dict[str, str]]:
     return images
 
 
-def _summary(record: Record) -> dict[str, Any]:
-    return {
-        "record": record,
-        "conclusions": list(conclusions(record)),
-        "verdict": verdict(record),
-        "problems": [
-            *failure_messages(record["agreement"]["checks"]),
-            *(f"{name} could not run: {why}" for name, why in record["failures"].items()),
-        ],
-        "hypotheses": tables.hypotheses_table(record),
-        "families": tables.families_table(record),
-    }
-
-
-def _checks_table(record: Record) -> Table:
-    groups: dict[tuple[str, str], list[Record]] = {}
+def _checks_table(record: RunRecord) -> TextTable:
+    groups: dict[tuple[str, str], list[CheckRow]] = {}
     for check in record["agreement"]["checks"]:
         groups.setdefault((check["level"], check["test"]), []).append(check)
     rows = []
@@ -80,10 +71,10 @@ def _checks_table(record: Record) -> Table:
                 number(worst["limit"], 3),
             ]
         )
-    return Table("Checks", ["level", "test", "passed", "worst", "its limit"], rows, 2)
+    return TextTable("Checks", ["level", "test", "passed", "worst", "its limit"], rows, 2)
 
 
-def _sampling_table(record: Record) -> Table:
+def _sampling_table(record: RunRecord) -> TextTable:
     rows = []
     for row in record["sampling"]:
         own = [
@@ -92,7 +83,7 @@ def _sampling_table(record: Record) -> Table:
             if (each["backend"], each["hypothesis"]) == (row["backend"], row["hypothesis"]) and each["r_hat"]
         ]
         worst = (
-            [f"{min(each['ess_bulk'] for each in own):.0f}", f"{max(float(each['r_hat']) for each in own):.3f}"]
+            [f"{min(real(each['ess_bulk']) for each in own):.0f}", f"{max(real(each['r_hat']) for each in own):.3f}"]
             if own
             else ["–", "–"]
         )
@@ -106,22 +97,24 @@ def _sampling_table(record: Record) -> Table:
                 *worst,
             ]
         )
-    return Table(
+    return TextTable(
         "Sampling", ["backend", "hypothesis", "remedies", "draws", "divergent", "least ESS", "largest R-hat"], rows, 3
     )
 
 
-def report_page(outcome: Outcome) -> str:
-    from crossbayes.reports.plots import figures
-
-    record, focus = outcome.record, tables.focus(outcome.record)
+def run_page(contents: Contents[RunRecord], summary: Summary, plots: Iterable["Plot"]) -> str:
+    record, focus = contents.record, tables.focus(contents.record)
     paragraph, works = methods_paragraph(record)
-    best = [row for name, row in record["hypotheses"].items() if row["method"]]
+    best = dict.fromkeys(row["method"] for row in record["hypotheses"].values())
     return _TEMPLATES.get_template("report.html").render(
-        **_summary(record),
-        title=record["study"].replace("\\", "/").rsplit("/", 1)[-1].removesuffix(".yaml"),
-        methods=", ".join(dict.fromkeys(METHODS[row["method"]] for row in best)),
-        images=_images(figures(outcome)),
+        record=record,
+        summary=replace(
+            summary, problems=[*failure_messages(record["agreement"]["checks"]), *backend_failures(record)]
+        ),
+        hypotheses=tables.hypotheses_table(record),
+        families=tables.families_table(record),
+        methods=", ".join(METHODS[method].label for method in best if method),
+        images=_images(plots),
         model=model_lines(record["model"]),
         statements=hypothesis_lines(record["model"]),
         data=tables.data_table(record),
@@ -130,28 +123,20 @@ def report_page(outcome: Outcome) -> str:
         other_posteriors=[
             tables.posterior_table(record, name, _MOST_ROWS) for name in record["hypotheses"] if name != focus
         ],
-        curves={name: tables.curve_table(record, name, 12) for name in ("sensitivity", "sequential")},
+        curves={name: tables.curve_table(record, name, 12) for name in CURVES},
         predictive=tables.predictive_table(record),
         diagnostics=[_checks_table(record), _sampling_table(record)],
         paragraph=paragraph,
         works=works,
-        programs=outcome.programs,
+        programs=contents.programs,
     )
 
 
-def notebook_view(record: Record) -> str:
-    shown = _summary(record)
-    posterior = tables.posterior_table(record, tables.focus(record), 10)
-    return _TEMPLATES.get_template("notebook.html").render(
-        **shown, tables=[shown["hypotheses"], shown["families"], posterior]
+def summary_page(contents: Contents[Any], summary: Summary, plots: Iterable["Plot"]) -> str:
+    return _TEMPLATES.get_template("summary.html").render(
+        record=contents.record, summary=summary, images=_images(plots)
     )
 
 
-def summary_page(record: Record, summary: Summary, plots: Iterable["Plot"]) -> str:
-    from crossbayes.reports.drawing import drawn
-
-    return _TEMPLATES.get_template("summary.html").render(record=record, summary=summary, images=_images(drawn(plots)))
-
-
-def summary_view(record: Record, summary: Summary) -> str:
-    return _TEMPLATES.get_template("notebook.html").render(record=record, verdict=summary.footer, **vars(summary))
+def notebook_view(summary: Summary) -> str:
+    return _TEMPLATES.get_template("notebook.html").render(summary=summary)

@@ -8,6 +8,7 @@ from datetime import timedelta
 
 from rich.console import Console
 
+from crossbayes.backends.protocol import COMPILING, Announcement
 from crossbayes.reports.terminal import plain
 
 _LINE_EVERY = 10  # seconds
@@ -21,7 +22,7 @@ def progress_display(wanted: bool, every_step: bool = False) -> Iterator[Callabl
 
     def show(backend: str, message: str) -> None:
         with lock:
-            lasting = message.startswith("Installing") or (status is None and (every_step or message == "compiling"))
+            lasting = isinstance(message, Announcement) or (status is None and (every_step or message == COMPILING))
             line = f"{backend}: {message}" if backend else message
             if lasting and line not in told:
                 told.add(line)
@@ -50,8 +51,8 @@ def progress_bar(wanted: bool, total: int, unit: str) -> Iterator[Callable[[int,
 
     def advance(count: int, from_earlier: bool) -> None:
         nonlocal done, earlier, printed
-        done, earlier, now = done + count, earlier + count * from_earlier, time.monotonic()
-        line = f"{done:,} of {total:,} {unit}" + f" ({earlier:,} from an earlier run)" * bool(earlier)
+        done, earlier, now = done + count, earlier + (count if from_earlier else 0), time.monotonic()
+        line = f"{done:,} of {total:,} {unit}" + (f" ({earlier:,} from an earlier run)" if earlier else "")
         if done > earlier:
             line += f", about {timedelta(seconds=round((now - began) * (total - done) / (done - earlier)))} left"
         bar.update(task, completed=done, description=line)

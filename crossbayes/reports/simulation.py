@@ -4,23 +4,24 @@ import math
 from collections.abc import Iterator
 
 from crossbayes.errors import listing
-from crossbayes.reports.summary import Summary
-from crossbayes.reports.tables import Record, Table, thinned
-from crossbayes.reports.wording import METHODS, number, with_error
+from crossbayes.inference.methods import METHODS
+from crossbayes.reports.summary import Summary, TextTable, thinned
+from crossbayes.reports.wording import number, with_error
+from crossbayes.results.records.simulation import Rate, RequiredSize, SimulatedRecord, SimulationRecord, Trouble
 
 _MOST_SIZES = 25
 
 
-def percent(rate: Record) -> str:
+def percent(rate: Rate) -> str:
     return f"{with_error(100 * rate['chance'], 100 * rate['error'], most=2)}%"
 
 
-def bound_texts(record: Record) -> tuple[str, str]:
+def bound_texts(record: SimulationRecord) -> tuple[str, str]:
     lower, upper = record["design"]["bounds"]
     return f"1/{number(1 / lower, 3)}", number(upper, 3)
 
 
-def problem_lines(problems: list[Record], total: int, opening: str = "") -> Iterator[str]:
+def problem_lines(problems: list[Trouble], total: int, opening: str = "") -> Iterator[str]:
     for problem in problems[:8]:
         what = "failed" if problem["kind"] == "failed" else "gave an unreliable value"
         yield (
@@ -31,31 +32,30 @@ def problem_lines(problems: list[Record], total: int, opening: str = "") -> Iter
         yield f"{opening}{rest:,} more failed or were unreliable for other reasons; the JSON lists them."
 
 
-def methods_used(record: Record) -> str:
+def methods_used(record: SimulatedRecord) -> str:
     parts = (name.split() for name in record["methods"])
-    return listing(f"{METHODS[method]} ({backend})" for backend, method in parts) or "none"
+    return listing(f"{METHODS[method].label} ({backend})" for backend, method in parts) or "none"
 
 
-def _truth(record: Record) -> str:
+def _truth(record: SimulationRecord) -> str:
     design = record["design"]
     stated = listing(f"{name} = {value}" for name, value in (design["at"] | design["draw"]).items())
-    return f"{record['under']} ({record['statements'][record['under']]}){f', with {stated}' * bool(stated)}"
+    return f"{record['under']} ({record['statements'][record['under']]}){f', with {stated}' if stated else ''}"
 
 
-def _conclusions(record: Record) -> Iterator[str]:
+def _conclusions(record: SimulationRecord) -> Iterator[str]:
     name, reference, design = record["watched"], record["reference"], record["design"]
     rows = [row for row in record["outcomes"] if row["hypothesis"] == name]
     (lower, upper), last, required = bound_texts(record), rows[-1], record["required_n"].get(name)
-    yield f"{design['datasets']:,} data sets{' at each size' * (len(rows) > 1)} were simulated under {_truth(record)}."
+    each = " at each size" if len(rows) > 1 else ""
+    yield f"{design['datasets']:,} data sets{each} were simulated under {_truth(record)}."
     row = next((row for row in rows if required and row["n"] == required["n"]), last)
-    where = (
-        f"Looking from n = {design['n'][0]} to {last['n']}, "
-        if design["sequential"]
-        else f"At n = {row['n']}, " * bool(row["n"])
-    )
+    where = f"At n = {row['n']}, " if row["n"] else ""
+    if design["sequential"]:
+        where = f"Looking from n = {design['n'][0]} to {last['n']}, "
     right = row["compelling_side"]
     labels = {
-        side: (" (compelling)" if side == right else " (misleading)") * bool(right) for side in ("for", "against")
+        side: "" if not right else " (compelling)" if side == right else " (misleading)" for side in ("for", "against")
     }
     yield (
         f"{where}{'the' if where else 'The'} Bayes factor of {name} against {reference} reaches {upper} in "
@@ -67,7 +67,7 @@ def _conclusions(record: Record) -> Iterator[str]:
         yield _required(required, f"A chance of {design['target']:.0%} of compelling evidence", design["n"])
 
 
-def _required(required: Record, goal: str, sizes: list[int]) -> str:
+def _required(required: RequiredSize, goal: str, sizes: list[int]) -> str:
     if required["n"] is None:
         return f"{goal} is not reached by n = {sizes[-1]}."
     if required["interpolated"] is None:
@@ -80,38 +80,39 @@ def _required(required: Record, goal: str, sizes: list[int]) -> str:
     )
 
 
-def _chances(record: Record, name: str) -> Table:
+def _chances(record: SimulationRecord, name: str) -> TextTable:
     (lower, upper), rows = bound_texts(record), [row for row in record["outcomes"] if row["hypothesis"] == name]
     unknown = any(row["unknown"]["count"] for row in rows)
     lines = [
         [
-            f"{'up to ' * record['design']['sequential']}{row['n'] or 'as given'}",
-            *(percent(row[key]) for key in ("for", "inconclusive", "against")),
-            *[str(row["unknown"]["count"])] * unknown,
+            f"{'up to ' if record['design']['sequential'] else ''}{row['n'] or 'as given'}",
+            *map(percent, (row["for"], row["inconclusive"], row["against"])),
+            *([str(row["unknown"]["count"])] if unknown else []),
             *(with_error(each["value"], each["error"], 2) for each in row["quantiles"][::2]),
-            *["–"] * 3 * (not row["quantiles"]),
+            *([] if row["quantiles"] else ["–", "–", "–"]),
         ]
         for row in thinned(rows, _MOST_SIZES)
     ]
-    header = ["n", f"BF ≥ {upper}", "between", f"BF ≤ {lower}", *["unknown"] * unknown, "log BF: 5%", "median", "95%"]
-    note = "Unknown data sets failed or are unreliable. They stay in every denominator." * unknown
-    return Table(f"{name} ({record['statements'][name]}) against {record['reference']}", header, lines, 1, note)
+    header = ["n", f"BF ≥ {upper}", "between", f"BF ≤ {lower}", *(["unknown"] if unknown else [])]
+    header += ["log BF: 5%", "median", "95%"]
+    note = "Unknown data sets failed or are unreliable. They stay in every denominator." if unknown else ""
+    return TextTable(f"{name} ({record['statements'][name]}) against {record['reference']}", header, lines, 1, note)
 
 
-def simulation_summary(record: Record) -> Summary:
+def simulation_summary(record: SimulationRecord) -> Summary:
     design = record["design"]
     names = dict.fromkeys([record["watched"], *(row["hypothesis"] for row in record["outcomes"])])
     tables = [_chances(record, name) for name in names]
     if stopping := record["stopping"]:
         cells = [with_error(each["value"], each["error"], 0) for each in stopping["quantiles"]]
         header = [f"{each['share']:.0%}" for each in stopping["quantiles"]]
-        tables.append(Table("The sample size on stopping", header, [cells] * bool(cells), 0))
+        tables.append(TextTable("The sample size on stopping", header, [cells] if cells else [], 0))
     size = (
         f"n is the value of {listing(design['n_is'])}."
         if design["n_is"]
         else f"n is the number of rows of {listing(design['rows_of'])}."
     )
-    held = f" Not simulated: {listing(design['held'])}." * bool(design["held"])
+    held = f" Not simulated: {listing(design['held'])}." if design["held"] else ""
     footer = f"± is the Monte Carlo error. {size if record['n'][0] else ''}{held} Evidence by {methods_used(record)}."
     method = (
         f"Parameters were drawn from the prior of {record['under']}, or as stated, and {listing(design['simulated'])} "
@@ -119,4 +120,4 @@ def simulation_summary(record: Record) -> Summary:
         f"The seed was {record['settings']['seed']}."
     )
     problems = list(problem_lines(record["problems"], len(record["n"])))
-    return Summary("Design analysis", list(_conclusions(record)), tables, problems, method, footer)
+    return Summary("Design analysis", list(_conclusions(record)), tables, problems, record["warnings"], method, footer)

@@ -8,40 +8,50 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from scipy.special import expit
 
-from crossbayes.models.ir.model import Array
+from crossbayes.arrays import Array
 from crossbayes.reports.drawing import COLOURS, GREY, Plot, panels
 from crossbayes.reports.simulation import bound_texts
-from crossbayes.reports.tables import Record, thinned
-from crossbayes.reports.wording import real
+from crossbayes.reports.summary import thinned
+from crossbayes.results.records.common import Real, real
+from crossbayes.results.records.simulation import CalibrationRecord, OutcomeRow, Side, SimulationRecord, Stopping
+from crossbayes.results.store import Contents
 
 _MOST_PANELS = 6
 _BINS = np.array([0, 0.02, 0.1, 0.25, 0.4, 0.6, 0.75, 0.9, 0.98, 1])
 
 
-def _reals(values: list[Any]) -> Array:
+def _reals(values: list[Real]) -> Array:
     return np.array([real(value) for value in values])
 
 
-def simulation_plots(record: Record) -> Iterator[Plot]:
+def simulation_plots(contents: Contents[SimulationRecord]) -> Iterator[Plot]:
+    record = contents.record
     rows = [row for row in record["outcomes"] if row["hypothesis"] == record["watched"]]
     if len(rows) > 1:
         yield _chances(record, rows)
     if record["stopping"]:
-        yield from _sequential(record)
+        yield from _sequential(record, record["stopping"])
     yield _distribution(record, rows)
 
 
-def _label(record: Record) -> str:
+def _label(record: SimulationRecord) -> str:
     return f"log BF of {record['watched']} against {record['reference']}"
 
 
-def _chances(record: Record, rows: list[Record]) -> Plot:
+def _chances(record: SimulationRecord, rows: list[OutcomeRow]) -> Plot:
     figure, (axes,) = panels(1, 3.2)
     (lower, upper), sizes = bound_texts(record), [row["n"] for row in rows]
-    labels = {"for": f"BF ≥ {upper}", "against": f"BF ≤ {lower}", "inconclusive": "between", "unknown": "unknown"}
+    labels: dict[Side, str] = {
+        "for": f"BF ≥ {upper}",
+        "against": f"BF ≤ {lower}",
+        "inconclusive": "between",
+        "unknown": "unknown",
+    }
     for (key, label), colour in zip(labels.items(), (*COLOURS[:2], GREY, COLOURS[3]), strict=True):
         if key != "unknown" or any(row[key]["count"] for row in rows):
-            chance, low, high = ([row[key][part] for row in rows] for part in ("chance", "lower", "upper"))
+            chance, low, high = np.transpose(
+                [(row[key]["chance"], row[key]["lower"], row[key]["upper"]) for row in rows]
+            )
             axes.plot(sizes, chance, "o-", color=colour, markersize=3, label=label)
             axes.fill_between(sizes, low, high, color=colour, alpha=0.2, linewidth=0)
     axes.axhline(record["design"]["target"], color=GREY, linewidth=0.6, linestyle=":")
@@ -52,7 +62,7 @@ def _chances(record: Record, rows: list[Record]) -> Plot:
     return "chances", figure, caption
 
 
-def _distribution(record: Record, rows: list[Record]) -> Plot:
+def _distribution(record: SimulationRecord, rows: list[OutcomeRow]) -> Plot:
     count, bounds = record["design"]["datasets"], np.log(record["design"]["bounds"])
     values = np.where(record["reliable"][record["watched"]], _reals(record["log_bf"][record["watched"]]), np.nan)
     shown = thinned(list(zip(rows, values.reshape(-1, count), strict=True)), 4)
@@ -65,15 +75,15 @@ def _distribution(record: Record, rows: list[Record]) -> Plot:
         parts = [own[own >= bounds[1]], own[own <= bounds[0]], own[(own > bounds[0]) & (own < bounds[1])]]
         axes.hist(parts, 50, (inside.min(), inside.max()), stacked=True, color=[*COLOURS[:2], "#bbbbbb"])
         axes.set(xlabel=_label(record), ylabel="data sets")
-        axes.set_title("on stopping" if record["stopping"] else f"n = {row['n']}" * bool(row["n"]), fontsize=10)
+        axes.set_title("on stopping" if record["stopping"] else f"n = {row['n']}" if row["n"] else "", fontsize=10)
     caption = "The reliable Bayes factors, in colour beyond the bounds. Far values are gathered in the outermost bars."
     return "distribution", figure, caption
 
 
-def _sequential(record: Record) -> Iterator[Plot]:
+def _sequential(record: SimulationRecord, stopping: Stopping) -> Iterator[Plot]:
     looks, bounds = record["design"]["n"], np.log(record["design"]["bounds"])
     figure, (axes,) = panels(1, 3.2)
-    for path in map(_reals, record["stopping"]["paths"]):
+    for path in map(_reals, stopping["paths"]):
         colour = COLOURS[0] if path[-1] >= bounds[1] else COLOURS[1] if path[-1] <= bounds[0] else GREY
         axes.plot(
             looks[: len(path)],
@@ -88,7 +98,7 @@ def _sequential(record: Record) -> Iterator[Plot]:
     for bound in bounds:
         axes.axhline(bound, color="black", linewidth=0.7, linestyle="--")
     axes.set(xlabel="n", ylabel=_label(record), ylim=1.6 * bounds)
-    yield "paths", figure, f"The first {len(record['stopping']['paths'])} data sets, each until it stops."
+    yield "paths", figure, f"The first {len(stopping['paths'])} data sets, each until it stops."
     figure, (axes,) = panels(1)
     sizes, final = np.array(record["n"]), _reals(record["log_bf"][record["watched"]])
     reliable, (lower, upper) = np.array(record["reliable"][record["watched"]]), bound_texts(record)
@@ -101,7 +111,8 @@ def _sequential(record: Record) -> Iterator[Plot]:
     yield "stopping", figure, "The share of data sets that have stopped at each bound, by sample size."
 
 
-def calibration_plots(record: Record) -> Iterator[Plot]:
+def calibration_plots(contents: Contents[CalibrationRecord]) -> Iterator[Plot]:
+    record = contents.record
     tested = {
         kind: list(dict.fromkeys(t["quantity"] for t in record["tests"] if t["test"] == kind))
         for kind in ("factor", "ranks")
@@ -133,7 +144,7 @@ def calibration_plots(record: Record) -> Iterator[Plot]:
         yield name, figure, caption
 
 
-def _reliability(axes: Any, record: Record, name: str) -> None:
+def _reliability(axes: Any, record: CalibrationRecord, name: str) -> None:
     happened = np.array(record["truth"]) == name
     axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.6)
     for backend, row in record["backends"].items():
@@ -145,7 +156,7 @@ def _reliability(axes: Any, record: Record, name: str) -> None:
     axes.set(xlabel="posterior probability", ylabel="share true", xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
 
 
-def _ranks(axes: Any, record: Record, name: str) -> None:
+def _ranks(axes: Any, record: CalibrationRecord, name: str) -> None:
     grid, count = np.linspace(0, 1, 101), 1
     for backend, row in record["backends"].items():
         shares = np.sort(row["ranks"].get(name, [np.nan]))

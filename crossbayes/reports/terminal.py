@@ -10,12 +10,9 @@ import rich.table
 from rich.console import Console, Group, RenderableType
 from rich.text import Text
 
-from crossbayes.reports import tables
-from crossbayes.reports.summary import Summary
-from crossbayes.reports.tables import Record, Table
-from crossbayes.reports.wording import conclusions, failure_messages, verdict
+from crossbayes.reports.summary import Summary, TextTable
+from crossbayes.results.records.doctor import DoctorRecord
 
-_MOST_ROWS = 14
 _MOST_WARNINGS = 20
 
 
@@ -30,7 +27,7 @@ def as_text(screen: RenderableType) -> str:
     return "\n".join(line.rstrip() for line in buffer.getvalue().splitlines())
 
 
-def shown(table: Table) -> Iterator[RenderableType]:
+def shown(table: TextTable) -> Iterator[RenderableType]:
     if not table.rows:
         return
     grid = rich.table.Table(
@@ -45,52 +42,19 @@ def shown(table: Table) -> Iterator[RenderableType]:
         yield plain(table.note, "dim")
 
 
-def run_screen(record: Record) -> RenderableType:
-    focus = tables.focus(record)
-    parts: list[RenderableType] = [plain(sentence, "bold") for sentence in conclusions(record)]
-    for table in (
-        tables.hypotheses_table(record),
-        tables.families_table(record),
-        tables.estimates_table(record),
-        tables.posterior_table(record, focus, _MOST_ROWS),
-        *tables.finite_tables(record, focus, _MOST_ROWS)[:3],
-        tables.curve_table(record, "sensitivity", 8),
-        tables.curve_table(record, "sequential", 8),
-        tables.predictive_table(record, focus),
-        tables.data_table(record),
-    ):
-        parts += shown(table)
-    parts += [Text(), plain(verdict(record), "green" if record["agreement"]["passed"] else "bold red")]
-    parts += [plain(message, "red") for message in failure_messages(record["agreement"]["checks"])[:8]]
-    parts += [plain(f"Warning: {warning}", "yellow") for warning in record["warnings"]]
-    parts += [plain(f"{backend} could not run: {why}", "bold red") for backend, why in record["failures"].items()]
+def summary_screen(summary: Summary) -> RenderableType:
+    parts: list[RenderableType] = [plain(sentence, "bold") for sentence in summary.conclusions]
+    parts += [*(part for table in summary.tables for part in shown(table)), Text()]
+    if summary.footer:
+        parts.append(plain(summary.footer, "bold red" if summary.problems else "green"))
+    parts += [plain(problem, "red") for problem in summary.problems]
+    parts += [plain(f"Warning: {warning}", "yellow") for warning in summary.warnings[:_MOST_WARNINGS]]
+    if len(summary.warnings) > _MOST_WARNINGS:
+        parts.append(plain(f"The JSON and the report have {len(summary.warnings) - _MOST_WARNINGS} more.", "yellow"))
     return Group(*parts)
 
 
-def check_screen(record: Record) -> RenderableType:
-    studies, words = record["studies"], {True: "pass", False: "FAIL", None: "–"}
-    rows = [[row["study"], *(words[passed] for passed in row["levels"].values())] for row in studies]
-    parts = list(shown(Table("Agreement by level", ["study", *studies[0]["levels"]], rows)))[1:]
-    for row in studies:
-        messages = [*failure_messages(row["checks"]), *row["problems"]]
-        parts += [Text(), plain(row["study"], "bold"), *(plain(message, "red") for message in messages)] * bool(
-            messages
-        )
-    passed, count = sum(row["passed"] for row in studies), sum(len(row["checks"]) for row in studies)
-    return Group(*parts, Text(), plain(f"{passed} of {len(studies)} studies passed ({count} checks).", "bold"))
-
-
-def summary_screen(record: Record, summary: Summary) -> RenderableType:
-    parts: list[RenderableType] = [plain(sentence, "bold") for sentence in summary.conclusions]
-    parts += [part for table in summary.tables for part in shown(table)]
-    parts += [Text(), *(plain(problem, "red") for problem in summary.problems)]
-    parts += [plain(f"Warning: {warning}", "yellow") for warning in record["warnings"][:_MOST_WARNINGS]]
-    if len(record["warnings"]) > _MOST_WARNINGS:
-        parts.append(plain(f"The JSON and the report have {len(record['warnings']) - _MOST_WARNINGS} more.", "yellow"))
-    return Group(*parts, *[plain(summary.footer, "dim")] * bool(summary.footer))
-
-
-def doctor_screen(record: Record) -> RenderableType:
+def doctor_screen(record: DoctorRecord) -> RenderableType:
     lines = [
         plain(f"crossbayes {record['crossbayes']}, Python {record['python']}, {record['cores']} cores"),
         plain(f"cache: {record['cache']}"),
@@ -111,4 +75,4 @@ def doctor_screen(record: Record) -> RenderableType:
 def models_screen(models: Mapping[str, Mapping[str, Any]]) -> RenderableType:
     rows = [[name, about["tests"]] for name, about in models.items()]
     note = "`crossbayes init MODEL` prints a study for one, with its data, priors and source."
-    return Group(*list(shown(Table("Library models", ["model", "what it tests"], rows, 2, note)))[1:])
+    return Group(*list(shown(TextTable("Library models", ["model", "what it tests"], rows, 2, note)))[1:])

@@ -1,108 +1,97 @@
-"""From a run's findings to its numbers: each backend's estimates, and the best value for each hypothesis."""
+"""From a run's findings to its Bayes factors: each backend's, and the best one for each hypothesis."""
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
 
+from crossbayes.backends.registry import REFERENCE
 from crossbayes.crosscheck.checks import SHARED
 from crossbayes.errors import StudyError
 from crossbayes.evidence.estimate import Estimate
-from crossbayes.evidence.probabilities import inclusion_bayes_factor, jeffreys_category, log_shares
-from crossbayes.runners.run.job import Findings
+from crossbayes.evidence.probabilities import inclusion_bayes_factor, jeffreys_category, log_bayes_factor, log_shares
+from crossbayes.evidence.reasons import Reason
+from crossbayes.inference.estimators.protocol import Finding
+from crossbayes.models.ir.model import Hypothesis
+from crossbayes.results.outcome import Outcome
+from crossbayes.results.records.common import LogBayesFactor, Real
+from crossbayes.results.records.run import EstimateRow, FamilyRow, HypothesisRow
+
+_NO_ESTIMATE = Estimate(math.nan, math.inf, Reason("no_estimate", "no backend gave an estimate"))
 
 
-@dataclass(frozen=True)
-class _Evidence:
-    backend: str
-    method: str
-    estimate: Estimate
+def bayes_factor_row(log_bf: Estimate, is_denominator: bool = False) -> LogBayesFactor:
+    """The denominator's own is exactly one, though it shares the doubts about its evidence."""
+    value, error = (0.0, 0.0) if is_denominator else (log_bf.value, log_bf.stated_error)
+    row: LogBayesFactor = {"log_bf": value, "error": error, "reliable": log_bf.reliable}
+    if log_bf.reason:
+        row["reason"], row["reason_code"] = log_bf.reason.text, log_bf.reason.code
+    return row
 
 
-def _bayes_factor(log_bf: Estimate, is_reference: bool) -> dict[str, Any]:
-    return (
-        {"log_bf": 0.0, "error": 0.0}
-        if is_reference
-        else {"log_bf": log_bf.value, "error": math.inf if math.isnan(log_bf.value) else log_bf.stated_error}
-    )
-
-
-def _reliability(reason: str | None) -> dict[str, Any]:
-    return {"reliable": True} if reason is None else {"reliable": False, "reason": reason}
-
-
-def _probability(log_value: Estimate | None, key: str) -> dict[str, float | None]:
+def _probability(log_value: Estimate | None) -> tuple[Real, Real]:
+    """With its error."""
     if log_value is None or math.isnan(log_value.value):
-        return {key: None, f"{key}_error": None}
+        return None, None
     value = math.exp(min(log_value.value, 0.0))
-    return {key: value, f"{key}_error": min(value * min(log_value.error, 1e9), 1.0) if log_value.reliable else math.inf}
+    return value, min(value * min(log_value.error, 1e9), 1.0) if log_value.reliable else math.inf
 
 
 class Headline:
-    def __init__(self, findings: Findings) -> None:
-        self.findings, self.plan = findings, findings.plan
-        self.reference = self.plan.listed[0].name
-        self.evidence = {
-            task: _Evidence(
-                fit.backend, fit.method, (fit.integral - self.plan.log_mass[task[1]]).flagged(self._fault(*task))
-            )
-            for task, fit in findings.fits.items()
-        }
-        self.best: dict[str, _Evidence] = {}
-        for (_, name), each in sorted(self.evidence.items(), key=lambda item: self._rank(item[1]), reverse=True):
-            self.best[name] = each
-        listed = [self.best.get(hypothesis.name) for hypothesis in self.plan.listed]
-        if all(each and each.estimate.value == -math.inf and each.estimate.reliable for each in listed):
-            cause = (
-                f"The data ({', '.join(self.plan.listed[0].model.likelihoods)}) are impossible under every hypothesis."
-            )
-            raise StudyError(
-                cause, "Check them against the bounds that the priors and likelihoods set.", self.plan.listed[0].at
-            )
+    """`best` has the reliable evidence with the smallest error for each hypothesis, whoever found it."""
 
-    @staticmethod
-    def _rank(evidence: _Evidence) -> tuple[bool, float, bool]:
-        return not evidence.estimate.reliable, evidence.estimate.error, evidence.backend != "reference"
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome, self.inquiry, self.denominator = outcome, outcome.inquiry, outcome.inquiry.denominator
+        self.evidences = [each for each in outcome.findings if each.against is None]
+        self.best = {each.hypothesis: each for each in sorted(self.evidences, key=self._rank, reverse=True)}
+        first, listed = self.inquiry.listed[0], [self._log_evidence(each.name) for each in self.inquiry.listed]
+        if all(each.value == -math.inf and each.reliable for each in listed):
+            cause = f"The data ({', '.join(first.model.likelihoods)}) are impossible under every hypothesis."
+            raise StudyError(cause, "Check them against the bounds that the priors and likelihoods set.", first.at)
 
-    def _fault(self, backend: str, hypothesis: str) -> str | None:
+    def _rank(self, finding: Finding) -> tuple[bool, float, bool]:
+        evidence = self._normalised(finding)
+        return not evidence.reliable, evidence.error, finding.backend != REFERENCE
+
+    def _normalised(self, finding: Finding) -> Estimate:
+        """Divided by the prior mass of each region in it, and flagged if its backend failed a check."""
+        problems, value = self.inquiry.problems, finding.integral - self.inquiry.problems[finding.hypothesis].log_mass
+        if finding.against:
+            value = (value + problems[finding.against].log_mass).flagged(self._fault(finding.backend, finding.against))
+        return value.flagged(self._fault(finding.backend, finding.hypothesis))
+
+    def _fault(self, backend: str, hypothesis: str) -> Reason | None:
         """A wrong gradient only slows a sampler down; any other failed check taints what the blamed party found."""
-        for check in self.findings.checks:
+        for check in self.outcome.checks:
             if check.hypothesis == hypothesis and {backend, SHARED} & set(check.blamed) and check.test != "gradient":
-                return f"it failed the cross-check at the {check.level} level"
+                return Reason("failed_check", f"it failed the cross-check at the {check.level} level")
         return None
 
-    def estimates(self) -> Iterator[dict[str, Any]]:
-        ratios = [ratio for work in self.findings.work.values() for ratio in work.ratios]
-        for (backend, name), each in self.evidence.items():
-            if name not in (hypothesis.name for hypothesis in self.plan.listed):
-                continue
-            against = self.evidence.get((backend, self.reference)) or self.best.get(self.reference)
-            log_bf = each.estimate - (against.estimate if against else Estimate(math.nan))
-            reason = each.estimate.reason or (log_bf.reason and f"under {self.reference}, {log_bf.reason}")
-            row = {"backend": backend, "method": each.method, "hypothesis": name}
-            remedies = sorted({remedy for part in self.findings.fits[backend, name].cells for remedy in part.remedies})
-            yield (
-                row
-                | _bayes_factor(log_bf, name == self.reference)
-                | {
-                    "log_evidence": each.estimate.value,
-                    "log_evidence_error": each.estimate.stated_error,
-                    **_reliability(reason),
-                    "remedies": remedies,
-                }
-            )
-            for ratio in (ratio for ratio in ratios if (ratio.backend, ratio.hypothesis) == (backend, name)):
-                reason = ratio.log_bf.reason or self._fault(backend, name) or self._fault(backend, self.reference)
-                none = {"log_evidence": None, "log_evidence_error": None}
-                log_bf = ratio.log_bf.flagged(reason)
-                yield row | {"method": ratio.method} | _bayes_factor(log_bf, False) | none | _reliability(reason)
+    def estimates(self) -> Iterator[EstimateRow]:
+        """Each evidence is divided by the same backend's for the denominator, where it has one."""
+        below = {each.backend: each for each in reversed(self.evidences) if each.hypothesis == self.denominator}
+        names = [hypothesis.name for hypothesis in self.inquiry.listed]
+        backends = list(dict.fromkeys(each.backend for each in self.outcome.findings))
+        listed = (each for each in self.outcome.findings if each.hypothesis in names)
+        for each in sorted(
+            listed, key=lambda f: (backends.index(f.backend), names.index(f.hypothesis), bool(f.against))
+        ):
+            log_bf = value = self._normalised(each)
+            if not each.against:
+                own = below.get(each.backend) or self.best.get(self.denominator)
+                log_bf = log_bayes_factor(value, self._normalised(own) if own else _NO_ESTIMATE, self.denominator)
+            row: EstimateRow = {
+                "backend": each.backend,
+                "method": each.method,
+                "hypothesis": each.hypothesis,
+                **bayes_factor_row(log_bf, each.hypothesis == self.denominator),
+                "log_evidence": None if each.against else value.value,
+                "log_evidence_error": None if each.against else value.stated_error,
+            }
+            if each.fit:
+                row["remedies"] = each.fit.remedies
+            yield row
 
     def _log_evidence(self, name: str) -> Estimate:
-        return (
-            self.best[name].estimate
-            if name in self.best
-            else Estimate(math.nan, math.inf, "no backend gave an estimate")
-        )
+        return self._normalised(self.best[name]) if name in self.best else _NO_ESTIMATE
 
     def _posterior(self, weights: dict[str, float]) -> dict[str, Estimate]:
         """Log probabilities; none if an evidence is lacking, or if all that have weight are ruled out."""
@@ -116,58 +105,70 @@ class Headline:
     def _joint(self, name: str, mass: Estimate) -> Estimate:
         """The evidence times the mass by which it was divided, whose error then drops out."""
         evidence = self._log_evidence(name)
-        if name in self.best and mass is self.plan.log_mass[name]:
-            return self.findings.fits[self.best[name].backend, name].integral.flagged(evidence.reason)
+        if name in self.best and mass is self.inquiry.problems[name].log_mass:
+            return self.best[name].integral.flagged(evidence.reason)
         return evidence + mass
 
     def _posterior_mass(self, name: str) -> Estimate | None:
         """An event's share of the posterior of the model that holds it."""
-        plan = self.plan
+        inquiry = self.inquiry
         if name not in self.best:
             return None
-        if name in plan.partition and plan.partition.keys() <= self.best.keys():
-            return log_shares({event: self._joint(event, mass) for event, mass in plan.partition.items()})[name]
-        whole, mass = plan.within.get(name, (plan.unconstrained, plan.event_mass.get(name)))
+        if name in inquiry.partition and inquiry.partition.keys() <= self.best.keys():
+            return log_shares({event: self._joint(event, mass) for event, mass in inquiry.partition.items()})[name]
+        whole, mass = inquiry.within.get(name, (inquiry.unconstrained, inquiry.event_mass.get(name)))
         if mass is None or whole not in self.best:
             return None
         return self._joint(name, mass) - self._log_evidence(whole)
 
-    def hypotheses(self) -> dict[str, dict[str, Any]]:
-        prior, within = self.plan.prior_probabilities, {name: whole for name, (whole, _) in self.plan.within.items()}
+    def hypotheses(self) -> dict[str, HypothesisRow]:
+        prior, within = (
+            self.inquiry.prior_probabilities,
+            {name: whole for name, (whole, _) in self.inquiry.within.items()},
+        )
         posterior = self._posterior({name: weight for name, weight in prior.items() if name not in within})
         for name, whole in within.items():
             if whole in posterior and (share := self._posterior_mass(name)):
                 posterior[name] = posterior[whole] + share if posterior[whole].value > -math.inf else posterior[whole]
-        rows = {}
-        for hypothesis in self.plan.listed:
-            name, best, evidence = hypothesis.name, self.best.get(hypothesis.name), self._log_evidence(hypothesis.name)
-            log_bf, is_reference = evidence - self._log_evidence(self.reference), name == self.reference
-            overlaps = is_reference or within.get(name) == self.reference or within.get(self.reference) == name
-            versus = {} if overlaps else self._posterior({each: prior[each] for each in (name, self.reference)})
-            rows[name] = {
-                "statement": hypothesis.text,
-                **_bayes_factor(log_bf, is_reference),
-                "log_evidence": evidence.value,
-                "log_evidence_error": evidence.stated_error,
-                "method": best and best.method,
-                "backend": best and best.backend,
-                **_reliability(evidence.reason or (log_bf.reason and f"under {self.reference}, {log_bf.reason}")),
-                "category": None if is_reference or math.isnan(log_bf.value) else jeffreys_category(log_bf.value),
-                "within": within.get(name),
-                "prior_probability": prior[name],
-                **_probability(posterior.get(name), "posterior_probability"),
-                **_probability(versus.get(name), "probability_vs_reference"),
-                **_probability(self.plan.event_mass.get(name), "prior_mass"),
-                **_probability(self._posterior_mass(name) if name in self.plan.event_mass else None, "posterior_mass"),
-            }
-        return rows
+        return {each.name: self._row(each, prior, within, posterior.get(each.name)) for each in self.inquiry.listed}
+
+    def _row(
+        self, hypothesis: Hypothesis, prior: dict[str, float], within: dict[str, str], log_posterior: Estimate | None
+    ) -> HypothesisRow:
+        name, below, event_mass = hypothesis.name, self.denominator, self.inquiry.event_mass.get(hypothesis.name)
+        best, evidence = self.best.get(name), self._log_evidence(name)
+        log_bf = log_bayes_factor(evidence, self._log_evidence(below), below)
+        overlaps = name == below or within.get(name) == below or within.get(below) == name
+        pair = {} if overlaps else self._posterior({each: prior[each] for each in (name, below)})
+        overall, paired, before, after = map(
+            _probability, (log_posterior, pair.get(name), event_mass, event_mass and self._posterior_mass(name))
+        )
+        return {
+            "statement": hypothesis.text,
+            **bayes_factor_row(log_bf, name == below),
+            "log_evidence": evidence.value,
+            "log_evidence_error": evidence.stated_error,
+            "method": best.method if best else None,
+            "backend": best.backend if best else None,
+            "category": None if name == below or math.isnan(log_bf.value) else jeffreys_category(log_bf.value),
+            "within": within.get(name),
+            "prior_probability": prior[name],
+            "posterior_probability": overall[0],
+            "posterior_probability_error": overall[1],
+            "probability_vs_reference": paired[0],
+            "probability_vs_reference_error": paired[1],
+            "prior_mass": before[0],
+            "prior_mass_error": before[1],
+            "posterior_mass": after[0],
+            "posterior_mass_error": after[1],
+        }
 
     def _disjoint_for(self, members: list[str]) -> dict[str, float] | None:
         """Weights of hypotheses that do not overlap. A model gives way to its events if the family has only some."""
-        prior, within = self.plan.prior_probabilities, self.plan.within
+        prior, within = self.inquiry.prior_probabilities, self.inquiry.within
         split = {whole for name, (whole, _) in within.items() if name in members and whole not in members}
         parts = {whole: [name for name in within if within[name][0] == whole] for whole in split}
-        if not all(self.plan.is_split_by(whole, events) for whole, events in parts.items()):
+        if not all(self.inquiry.is_split_by(whole, events) for whole, events in parts.items()):
             return None
         return {
             name: weight
@@ -175,17 +176,17 @@ class Headline:
             if (within[name][0] in split if name in within else name not in split)
         }
 
-    def families(self) -> dict[str, dict[str, Any]]:
-        rows = {}
-        for family, members in self.plan.study.source.families.items():
+    def families(self) -> dict[str, FamilyRow]:
+        rows: dict[str, FamilyRow] = {}
+        for family, members in self.inquiry.study.source.families.items():
             if (prior := self._disjoint_for(members)) is None:
-                reason = (
+                text = (
                     "it holds part of a model whose other parts are not listed; list them, or state prior_probabilities"
                 )
-                log_bf = Estimate(math.nan, 0.0, reason)
+                log_bf = Estimate(math.nan, 0.0, Reason("no_estimate", text))
             elif len({name in members for name, weight in prior.items() if weight > 0}) < 2:
-                log_bf = Estimate(math.nan, 0.0, "one side has no prior probability")
+                log_bf = Estimate(math.nan, 0.0, Reason("no_estimate", "one side has no prior probability"))
             else:
                 log_bf = inclusion_bayes_factor({name: self._log_evidence(name) for name in prior}, prior, members)
-            rows[family] = {"members": members, **_bayes_factor(log_bf, False), **_reliability(log_bf.reason)}
+            rows[family] = {"members": members, **bayes_factor_row(log_bf)}
         return rows

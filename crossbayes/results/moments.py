@@ -7,24 +7,19 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from crossbayes.backends.reference.interpreter import Interpreter
+from crossbayes.arrays import Array
+from crossbayes.backends.reference.interpreter import Interpreter, parameters_at
 from crossbayes.backends.reference.written import with_deterministics
 from crossbayes.inference.search.far_tails import Paths
-from crossbayes.models.ir.coordinates import parameters_of
-from crossbayes.models.ir.model import Array, Deterministic, Model
+from crossbayes.models.ir.model import Deterministic, TypedModel
 from crossbayes.models.ir.program import Cell
-from crossbayes.models.language.evaluate import Batch, evaluate, evaluate_once
+from crossbayes.models.language.evaluate import evaluate, evaluate_once
 from crossbayes.models.language.expressions import Apply, Expr, Name, names_in, walk
 
 _BISECTIONS = 90
 _NEAR_A_POLE = np.array([1e-5, 1e-8])  # as shares of the way there
 _MOST_POLES = 200
 _MOST_AXES = 64
-
-
-def parameters_at(cell: Cell, points: Array) -> Batch:
-    flat = points.reshape(-1, cell.dimension)
-    return parameters_of(cell, Interpreter(cell).values(flat), len(flat))
 
 
 def tail_index(paths: Paths, values: Array) -> Array:
@@ -37,7 +32,7 @@ def tail_index(paths: Paths, values: Array) -> Array:
     return index.min(axis=1, initial=np.inf)
 
 
-def _divisors(model: Model, values: Mapping[str, Array], names: list[str]) -> Iterator[Expr]:
+def _divisors(model: TypedModel, values: Mapping[str, Array], names: list[str]) -> Iterator[Expr]:
     """Every random part of a divisor, since a square has no sign to change at its zero."""
 
     def parts(expr: Expr) -> Iterator[Expr]:
@@ -55,7 +50,7 @@ def _divisors(model: Model, values: Mapping[str, Array], names: list[str]) -> It
 
 
 def paths_to_poles(
-    model: Model, values: Mapping[str, Array], names: list[str], cell: Cell, origin: Array, widths: Array
+    model: TypedModel, values: Mapping[str, Array], names: list[str], cell: Cell, origin: Array, widths: Array
 ) -> Paths | None:
     """From a point of the bulk to the places where a divisor in one of the named quantities changes its sign."""
     if not (divisors := list(dict.fromkeys(_divisors(model, values, names)))):

@@ -2,23 +2,28 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import numpy as np
 
-from crossbayes.backends.reference.densities import DENSITIES
-from crossbayes.backends.reference.tails import TAILS, log_mass, quantile
-from crossbayes.models.ir.model import Array, Hypothesis, Parameter
+from crossbayes.arrays import Array
+from crossbayes.backends.reference.families import formulas_of, tails_of
+from crossbayes.backends.reference.tails import log_mass, quantile
+from crossbayes.evidence.estimate import Estimate
+from crossbayes.evidence.probabilities import log_bayes_factor
+from crossbayes.models.ir.model import Hypothesis, Parameter
 from crossbayes.models.language.evaluate import batch_of, evaluate
 from crossbayes.models.language.expressions import text_of
-from crossbayes.models.language.families import family_of, support_of
+from crossbayes.models.language.families import UNIT, Role
+from crossbayes.models.language.laws import family_of, support_of
+from crossbayes.results.records.common import real
+from crossbayes.results.records.run import Ordinates, PriorCurve, RunRecord
 from crossbayes.studies.load import Study
 
 _MOST_CURVES = 4
-_SCALES = ("scale", "log_scale", "rate")
+_SCALES: tuple[Role, ...] = ("scale", "log scale", "rate")
 
 
-def prior_curves(study: Study, record: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+def prior_curves(study: Study, record: RunRecord) -> Iterator[PriorCurve]:
     """For the elements that hypotheses test; or if none is, for the first few."""
     hypotheses = study.checked.hypotheses
     wide = next(
@@ -29,7 +34,7 @@ def prior_curves(study: Study, record: Mapping[str, Any]) -> Iterator[dict[str, 
     plain = {
         name: p
         for name, p in model.parameters.items()
-        if p.prior.family in TAILS and not p.family.finite and not model.ancestors(p.expressions)
+        if formulas_of(p.prior).tails and not p.family.finite and not model.ancestors(p.expressions)
     }
     tested = [(name, i) for h in hypotheses for name, pins in h.stated_pins.items() for i in pins]
     tested += [(name, 0) for h in hypotheses if h.region for name in sorted(h.model.parameters_in(h.region))]
@@ -58,72 +63,68 @@ def _curve(
     wide: Hypothesis,
     null: Hypothesis | None,
     values: Mapping[str, Array],
-    record: Mapping[str, Any],
-) -> dict[str, Any]:
+    record: RunRecord,
+) -> PriorCurve:
     prior, element = parameter.prior, parameter.shape.element_names(parameter.name)[position]
     *args, lower, upper = (
-        x[position] if (x := evaluate(e, batch_of(values))).ndim > 1 else x for e in (*prior.args, *support_of(prior))
+        x[position] if (x := evaluate(e, batch_of(values))).ndim > 1 else x
+        for e in (*prior.base.args, *support_of(prior))
     )
 
     def density(x: Array, arguments: list[Array]) -> Array:
         with np.errstate(all="ignore"):
-            inside = np.exp(DENSITIES[prior.family](x, *arguments) - log_mass(prior.family, arguments, lower, upper))
+            inside = np.exp(
+                formulas_of(prior).density(x, *arguments) - log_mass(tails_of(prior), arguments, lower, upper)
+            )
         return np.where((x >= lower) & (x <= upper), inside, 0.0)
 
     rows = [row for row in record["posterior"] if (row["hypothesis"], row["name"]) == (wide.name, element)]
-    intervals = [(float(row["lower"]), float(row["upper"])) for row in rows[:1] if row["lower"] != row["upper"]]
+    intervals = [(real(row["lower"]), real(row["upper"])) for row in rows[:1] if row["lower"] != row["upper"]]
     reach = [x for low, high in intervals for x in (low - (high - low) / 2, high + (high - low) / 2)]
-    bulk = quantile(prior.family, args, lower, upper, np.array([0.1, 0.9]))
+    bulk = quantile(tails_of(prior), args, lower, upper, np.array([0.1, 0.9]))
     at = [] if null is None else [null.pins[parameter.name][position]]
     ends = np.clip([*(reach or bulk), *at], lower, upper)
     near = _between(ends.min() - np.ptp(ends) / 4, ends.max() + np.ptp(ends) / 10, lower, upper)
     far = _between(bulk[0] - np.ptp(bulk) / 3, bulk[1] + np.ptp(bulk) / 3, lower, upper)
-    keys = list(family_of(prior).arguments)
-    scaled = [i for i, key in enumerate(keys) if key in _SCALES or prior.family == "Beta"]
+    family = family_of(prior)  # that of a share has no scale, and narrows as its shapes grow together
+    scaled = [i for i, each in enumerate(family.arguments.values()) if each.role in _SCALES or family.support == UNIT]
     variants = [
         [arg * factor if i in scaled else arg for i, arg in enumerate(args)]
         for factor in ((0.5, 1, 2) if scaled else (1,))
     ]
-    curve = {
+    return {
         "name": parameter.name,
         "position": position,
         "element": element,
         "hypothesis": wide.name,
         "prior": text_of(prior),
-        "x": near,
-        "density": density(near, args),
+        "x": near.tolist(),
+        "density": density(near, args).tolist(),
+        "scales": [
+            {
+                "label": f"{prior.base.family}({', '.join(f'{arg[0]:.4g}' for arg in own)})",
+                "used": own is variants[len(variants) // 2],
+                "x": far.tolist(),
+                "density": density(far, own).tolist(),
+            }
+            for own in variants
+        ],
+        "null": _ordinates(record, null.name, wide.name, at[0], density(np.array(at), args)[0]) if null else None,
     }
-    curve["scales"] = [
-        {
-            "label": f"{prior.family}({', '.join(f'{arg[0]:.4g}' for arg in own)})",
-            "used": own is variants[len(variants) // 2],
-            "x": far,
-            "density": density(far, own),
-        }
-        for own in variants
-    ]
-    curve["null"] = None
-    if null is not None:
-        one, other = (record["hypotheses"][hypothesis.name] for hypothesis in (null, wide))
-        if one["reliable"] and other["reliable"]:
-            # The posterior ordinate follows from the Bayes factor, far more exactly than from smoothed draws.
-            ordinate, log_ratio = (
-                density(np.array(at), args)[0],
-                float(one["log_evidence"]) - float(other["log_evidence"]),
-            )
-            posterior, error = (
-                ordinate * math.exp(min(log_ratio, 700)),
-                math.hypot(one["log_evidence_error"], other["log_evidence_error"]),
-            )
-            curve["null"] = (
-                {
-                    "hypothesis": null.name,
-                    "value": at[0],
-                    "prior": ordinate,
-                    "posterior": posterior,
-                    "error": posterior * error,
-                }
-                if 0 < ordinate < math.inf
-                else None
-            )
-    return curve
+
+
+def _ordinates(record: RunRecord, null: str, wide: str, value: float, prior: float) -> Ordinates | None:
+    """The posterior's follows from the Bayes factor, far more exactly than from smoothed draws."""
+    rows = [record["hypotheses"][name] for name in (null, wide)]
+    if not (all(row["reliable"] for row in rows) and 0 < prior < math.inf):
+        return None
+    one, other = (Estimate(real(row["log_evidence"]), real(row["log_evidence_error"])) for row in rows)
+    log_bf = log_bayes_factor(one, other, wide)
+    posterior = prior * math.exp(min(log_bf.value, 700))
+    return {
+        "hypothesis": null,
+        "value": value,
+        "prior": prior,
+        "posterior": posterior,
+        "error": posterior * log_bf.error,
+    }

@@ -1,83 +1,100 @@
-"""The record of a run: the JSON document that docs/results.md describes."""
+"""Writes the record of a run, from which all that a user sees is made."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import Any
+from typing import cast
 
 import numpy as np
 
+from crossbayes.arrays import Array
 from crossbayes.backends.registry import REFERENCE
+from crossbayes.backends.versions import versions_for
 from crossbayes.crosscheck.checks import Check
 from crossbayes.errors import listing
 from crossbayes.inference.estimators.quadrature import BEYOND_QUADRATURE
 from crossbayes.models.language.labels import Labels
 from crossbayes.results.bayes_factors import Headline
-from crossbayes.results.store import FORMAT
+from crossbayes.results.outcome import Outcome
+from crossbayes.results.records.common import FORMAT, CheckRow, SamplingSettings, Versions, real
+from crossbayes.results.records.run import DataSummary, HypothesisRow, RunRecord, SamplingRow, VariableSummary
 from crossbayes.results.strict_json import strict
 from crossbayes.results.summaries import MOST_DERIVED_ELEMENTS, reported
-from crossbayes.runners.run.job import Findings
 from crossbayes.studies.load import Study
+from crossbayes.studies.resolved import model_record, used_entries
 
 
-def agreement_record(checks: list[Check]) -> dict[str, Any]:
-    return {"passed": all(check.passed for check in checks), "checks": [asdict(check) for check in checks]}
+def check_rows(checks: list[Check]) -> list[CheckRow]:
+    return [cast(CheckRow, strict(asdict(check))) for check in checks]
 
 
-def failure_record(findings: Findings) -> dict[str, str]:
-    return {backend: str(error) for backend, error in findings.failures.items()}
+def sampling_settings(study: Study) -> SamplingSettings:
+    return cast(
+        SamplingSettings, {"backends": list(study.backends), "precision": study.precision, **dict(study.sampling)}
+    )
 
 
-def record_of(findings: Findings) -> dict[str, Any]:
-    study, headline = findings.plan.study, Headline(findings)
-    hypotheses, agreement, failures = headline.hypotheses(), agreement_record(findings.checks), failure_record(findings)
-    beyond = [name for name in hypotheses if REFERENCE in study.backends and (REFERENCE, name) not in findings.fits]
-    notes = list(_warnings(findings, hypotheses, beyond))
+def record_of(outcome: Outcome) -> RunRecord:
+    study, headline = outcome.inquiry.study, Headline(outcome)
+    hypotheses, passed = headline.hypotheses(), all(check.passed for check in outcome.checks)
+    failures = {backend: str(error) for backend, error in outcome.failures.items()}
+    served = {each.hypothesis for each in outcome.findings if each.backend == REFERENCE}
+    beyond = [name for name in hypotheses if REFERENCE in study.backends and name not in served]
+    notes = list(_warnings(outcome, hypotheses, beyond))
     if beyond and study.backends == (REFERENCE,):
         failures[REFERENCE] = f"{notes[0]}\nAdd a sampler: --backends stan,reference."
-    sound = agreement["passed"] and all(row["reliable"] for row in hypotheses.values())
-    record = {
+    sound = passed and all(row["reliable"] for row in hypotheses.values())
+    values, written = study.checked.values, study.source.written
+    record: RunRecord = {
         "format": FORMAT,
         "study": study.name,
         "exit_code": 3 if failures else 0 if sound else 1,
-        "reference": headline.reference,
+        "reference": headline.denominator,
         "hypotheses": hypotheses,
         "families": headline.families(),
         "estimates": list(headline.estimates()),
-        "posterior": [row for work in findings.work.values() for row in work.posterior],
-        "finite": [row for work in findings.work.values() for row in work.finite],
-        "agreement": agreement | {"repeated": [{"backend": b, "hypothesis": h} for b, h in findings.repeated]},
-        "sampling": list(_sampling(findings)),
-        **study_record(study),
+        "posterior": outcome.posterior,
+        "finite": outcome.finite,
+        "agreement": {
+            "passed": passed,
+            "checks": check_rows(outcome.checks),
+            "repeated": [{"backend": backend, "hypothesis": name} for backend, name in outcome.repeated],
+        },
+        "sampling": list(_sampling(outcome)),
+        "constants": {name: values[name].tolist() for name in written.constants},
+        "prepared": {name: float(values[name]) for name in written.prepared if values[name].ndim == 0},
+        "data": _data_summary(study),
+        "settings": {
+            **sampling_settings(study),
+            "interval": {"kind": study.interval.kind, "prob": study.interval.prob},
+        },
         "failures": failures,
         "warnings": [*study.warnings, *notes],
-        "seconds": findings.seconds,
+        "seconds": outcome.seconds,
+        "model": model_record(study),
+        "used": used_entries(study),
+        "versions": _versions(study),
     }
     return strict(record)
 
 
-def study_record(study: Study) -> dict[str, Any]:
-    values, written, origins = study.checked.values, study.source.written, study.data.origins
-    return {
-        "constants": {name: values[name].tolist() for name in written.constants},
-        "prepared": {name: float(values[name]) for name in written.prepared if values[name].ndim == 0},
-        "data": {
-            "tables": study.data.tables,
-            "variables": {
-                name: _described(x) | ({"origin": origins[name]} if name in origins else {})
-                for name, x in study.data.values.items()
-            },
-        },
-        "settings": {
-            "backends": study.backends,
-            "precision": study.precision,
-            **dict(study.sampling),
-            "interval": dict(study.interval),
-        },
-    }
+def _versions(study: Study) -> Versions:
+    found = versions_for(study.backends)
+    if "stan" in study.backends:
+        from crossbayes.backends.stan.toolchain import installed_version
+
+        found["cmdstan"] = installed_version()
+    return found
 
 
-def _described(variable: Any) -> dict[str, Any]:
+def _data_summary(study: Study) -> DataSummary:
+    variables = {name: _described(value) for name, value in study.data.values.items()}
+    for name in variables.keys() & study.data.origins.keys():
+        variables[name]["origin"] = study.data.origins[name]
+    return {"tables": study.data.tables, "variables": variables}
+
+
+def _described(variable: Array | Labels) -> VariableSummary:
     if isinstance(variable, Labels):
         counts = dict(zip(variable.levels, np.bincount(variable.positions).tolist(), strict=True))
         return {"n": len(variable.positions), "mean": None, "sd": None, "labels": counts}
@@ -86,24 +103,24 @@ def _described(variable: Any) -> dict[str, Any]:
     return {"n": len(by_column), "mean": by_column.mean(axis=0).tolist(), "sd": sd}
 
 
-def _sampling(findings: Findings) -> Iterator[dict[str, Any]]:
-    for (backend, hypothesis), fit in findings.fits.items():
+def _sampling(outcome: Outcome) -> Iterator[SamplingRow]:
+    for (backend, hypothesis), fit in outcome.fits.items():
         if chains := [part.chains for part in fit.cells if part.chains]:
             yield {
                 "backend": backend,
                 "hypothesis": hypothesis,
                 "draws": sum(each.diverging.size for each in chains),
-                "warm_up": sorted({part.settings.tune for part in fit.cells if part.settings}),
+                "warm_up": sorted({each.recipe.settings.tune for each in fit.cells if each.recipe}),
                 "draws_a_chain": sorted({each.diverging.shape[1] for each in chains}),
                 "divergences": sum(int(each.diverging.sum()) for each in chains),
                 "gradients": sum(int(each.steps.sum()) for each in chains),
-                "remedies": sorted({remedy for part in fit.cells for remedy in part.remedies}),
-                "noncentred": any(part.form.noncentred for part in fit.cells),
+                "remedies": fit.remedies,
+                "noncentred": any(each.part.form.noncentred for each in fit.cells),
             }
 
 
-def _warnings(findings: Findings, hypotheses: dict[str, dict[str, Any]], beyond: list[str]) -> Iterator[str]:
-    study, (reference, first) = findings.plan.study, next(iter(hypotheses.items()))
+def _warnings(outcome: Outcome, hypotheses: dict[str, HypothesisRow], beyond: list[str]) -> Iterator[str]:
+    study, (reference, first) = outcome.inquiry.study, next(iter(hypotheses.items()))
     if beyond:
         yield f"For {listing(beyond)}, the reference checks densities only: {BEYOND_QUADRATURE}"
     if first["log_evidence"] == -math.inf:
@@ -114,14 +131,14 @@ def _warnings(findings: Findings, hypotheses: dict[str, dict[str, Any]], beyond:
     for name, row in hypotheses.items():
         if not row["reliable"]:
             yield f"{name} is unreliable: {row['reason']}."
-        elif row["log_evidence_error"] > study.precision:
+        elif real(row["log_evidence_error"]) > study.precision:
             yield (
                 f"The log evidence of {name} has an error of {row['log_evidence_error']:.2g}, above "
                 f"the precision of {study.precision:g}."
             )
-    for (backend, name), fit in findings.fits.items():
-        if name in hypotheses and hypotheses[name]["reliable"] and not fit.integral.reliable:
-            yield f"{backend}'s estimate for {name} was left out: {fit.integral.reason}."
-    long = {name for h in findings.plan.listed for name in h.model.definitions.keys() - h.idle - set(reported(h))}
+    for each in (each for each in outcome.findings if each.hypothesis in hypotheses and not each.against):
+        if hypotheses[each.hypothesis]["reliable"] and not each.integral.reliable:
+            yield f"{each.backend}'s estimate for {each.hypothesis} was left out: {each.integral.reason}."
+    long = {name for h in outcome.inquiry.listed for name in h.model.definitions.keys() - h.idle - set(reported(h))}
     if long:
         yield f"{listing(sorted(long))} has more than {MOST_DERIVED_ELEMENTS:,} elements and is not summarised."

@@ -1,4 +1,4 @@
-"""Strict JSON."""
+"""Makes a record fit for JSON, which every language can then read."""
 
 import math
 from collections.abc import Mapping
@@ -7,16 +7,20 @@ from typing import Any
 import numpy as np
 
 
-def strict(value: Any) -> Any:
+def strict[T](record: T) -> T:
     """JSON has no infinity and no NaN: they become "inf", "-inf" and null."""
+    return _plain(record)
+
+
+def _plain(value: Any) -> Any:
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None if math.isnan(value) else str(float(value))
     if isinstance(value, int | str):
         return value
     if isinstance(value, Mapping):
-        return {key: strict(item) for key, item in value.items()}
+        return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [strict(item) for item in value]
+        return [_plain(item) for item in value]
     if isinstance(value, np.generic | np.ndarray):
-        return strict(value.tolist())
+        return _plain(value.tolist())
     return value

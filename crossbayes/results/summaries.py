@@ -2,24 +2,25 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import cast
 
 import numpy as np
 
-from crossbayes.backends.reference.densities import DENSITIES
+from crossbayes.arrays import Array, Batch, chunk_of, chunks
+from crossbayes.backends.reference.interpreter import parameters_at
+from crossbayes.backends.reference.prior import finite_weights
 from crossbayes.backends.reference.written import with_deterministics
 from crossbayes.evidence.diagnostics import convergence, pareto_k
 from crossbayes.inference.fits import CellFit, Fit, Sample
-from crossbayes.inference.problem import Plan
 from crossbayes.inference.search.far_tails import bulk_of
 from crossbayes.models.ir.finite_states import possible_values
-from crossbayes.models.ir.model import Array, Hypothesis, Model, Parameter
-from crossbayes.models.language.evaluate import Batch, batch_of, evaluate
-from crossbayes.results.moments import parameters_at, paths_to_poles, tail_index
+from crossbayes.models.ir.model import Hypothesis, Parameter, TypedModel
+from crossbayes.models.language.evaluate import batch_of
+from crossbayes.results.moments import paths_to_poles, tail_index
+from crossbayes.results.records.run import FiniteTable, PosteriorRow
 from crossbayes.studies.schema import Interval
 
 MOST_DERIVED_ELEMENTS = 2000  # of one deterministic; a longer one runs over the rows of the data
-_NUMBERS_AT_ONCE = 2**21
 _NO_MEAN = "the mean and the sd do not exist, since a tail of the posterior is too heavy"
 _NO_SD = "the sd does not exist, since a tail of the posterior is too heavy"
 _HEAVY_DRAWS = "a tail of the posterior is too heavy for the mean and the sd to be estimated"
@@ -40,24 +41,20 @@ def reported(hypothesis: Hypothesis) -> list[str]:
 
 
 def _in_chunks(
-    model: Model, values: Mapping[str, Array], parameters: Batch, count: int, names: list[str]
+    model: TypedModel, values: Mapping[str, Array], parameters: Batch, count: int, names: list[str]
 ) -> Iterator[Array]:
     """The elements of the named definitions, one a row, for successive stretches of the points."""
     needed = set(names) | model.ancestors(
         (e for name in names for e in model.definitions[name].expressions), through_priors=False
     )
-    width = max(_NUMBERS_AT_ONCE // sum(model.definitions[name].shape.size for name in needed), 1)
-    for start in range(0, count, width):
-        batch = with_deterministics(
-            model, values, {k: v[..., start : start + width] for k, v in parameters.items()}, needed
-        )
-        size = min(width, count - start)
+    for chunk in chunks(count, sum(model.definitions[name].shape.size for name in needed)):
+        batch, size = with_deterministics(model, values, chunk_of(parameters, chunk), needed), chunk.stop - chunk.start
         yield np.vstack(
             [np.broadcast_to(batch[name], (*batch[name].shape[:-1], size)).reshape(-1, size) for name in names]
         )
 
 
-def quantities(model: Model, values: Mapping[str, Array], sample: Sample, names: list[str]) -> Array:
+def quantities(model: TypedModel, values: Mapping[str, Array], sample: Sample, names: list[str]) -> Array:
     return np.hstack(list(_in_chunks(model, values, sample.parameters, len(sample.weights), names)))
 
 
@@ -73,47 +70,50 @@ def _groups(hypothesis: Hypothesis) -> Iterator[list[str]]:
         yield group
 
 
-def posterior_rows(plan: Plan, fit: Fit) -> Iterator[dict[str, Any]]:
+def posterior_rows(fit: Fit, values: Mapping[str, Array], interval: Interval) -> Iterator[PosteriorRow]:
     model = fit.hypothesis.model
-    for names in _groups(fit.hypothesis) if fit.parts else ():
+    for names in _groups(fit.hypothesis) if fit.posteriors else ():
         with np.errstate(all="ignore"):
-            columns, reasons = _summary(plan, fit, names)
+            columns, reasons = _summary(fit, values, interval, names)
         elements = [element for name in names for element in model.definitions[name].shape.element_names(name)]
         for i, element in enumerate(elements):
             numbers = {key: None if column is None else float(column[i]) for key, column in columns.items()}
             reason = {"reason": str(reasons[i])} if reasons[i] else {}
-            yield {"backend": fit.backend, "hypothesis": fit.hypothesis.name, "name": element, **numbers, **reason}
+            row = {"backend": fit.backend, "hypothesis": fit.hypothesis.name, "name": element, **numbers, **reason}
+            yield cast(PosteriorRow, row)
 
 
-def _tail_index(plan: Plan, fit: Fit, names: list[str]) -> Array:
+def _tail_index(fit: Fit, values: Mapping[str, Array], names: list[str]) -> Array:
     """For each element, the order from which its moments are infinite."""
     model = fit.hypothesis.model
     index = np.full(sum(model.definitions[name].shape.size for name in names), np.inf)
-    for number, part in enumerate(fit.cells):
-        if part.sample is None or part.cell.states is not None:
-            continue
-        found = plan.survey(fit.hypothesis, number, part.form)
-        poles = paths_to_poles(model, plan.values, names, part.cell, *bulk_of(found))
-        for paths in filter(None, (plan.paths_out(fit.hypothesis, number, part.form), poles)):
+    for part in (each.part for each in fit.cells if each.sample and each.cell.states is None):
+        poles = paths_to_poles(model, values, names, part.cell, *bulk_of(part.survey))
+        for paths in filter(None, (part.paths_out, poles)):
             far = Sample(parameters_at(part.cell, paths.points), paths.log_masses.ravel())
-            index = np.minimum(index, tail_index(paths, quantities(model, plan.values, far, names)))
+            index = np.minimum(index, tail_index(paths, quantities(model, values, far, names)))
     return index
 
 
-def _summary(plan: Plan, fit: Fit, names: list[str]) -> tuple[dict[str, Array | None], Array]:
+def _summary(
+    fit: Fit, values: Mapping[str, Array], interval: Interval, names: list[str]
+) -> tuple[dict[str, Array | None], Array]:
     """The columns, in which NaN is what cannot be given; and for each element the reason, if any."""
-    model, values = fit.hypothesis.model, plan.values
-    drawn = [quantities(model, values, sample, names) for _, _, sample in fit.parts]
+    model = fit.hypothesis.model
+    drawn = [quantities(model, values, sample, names) for _, _, sample in fit.posteriors]
     moments = [
-        _moments(part, sample, x, model, values, names) for (_, part, sample), x in zip(fit.parts, drawn, strict=True)
+        _moments(part, sample, x, model, values, names)
+        for (_, part, sample), x in zip(fit.posteriors, drawn, strict=True)
     ]
     mean, mcse = fit.mixed([each.mean for each in moments], [each.error for each in moments])
-    variance = sum(w * (m.variance + (m.mean - mean) ** 2) for (w, _, _), m in zip(fit.parts, moments, strict=True))
+    variance = sum(
+        w * (m.variance + (m.mean - mean) ** 2) for (w, _, _), m in zip(fit.posteriors, moments, strict=True)
+    )
     pooled = drawn[0] if len(drawn) == 1 else np.hstack(drawn)
-    weights = np.concatenate([weight * sample.weights for weight, _, sample in fit.parts])
+    weights = np.concatenate([weight * sample.weights for weight, _, sample in fit.posteriors])
     between_nodes = fit.method == "quadrature" and not any(p.family.finite for p in model.parameters.values())
-    lower, median, upper = np.array([_quantiles(x, weights, plan.study.interval, between_nodes) for x in pooled]).T
-    fixed, index = np.ptp(pooled, axis=1) == 0, _tail_index(plan, fit, names)
+    lower, median, upper = np.array([_quantiles(x, weights, interval, between_nodes) for x in pooled]).T
+    fixed, index = np.ptp(pooled, axis=1) == 0, _tail_index(fit, values, names)
     heavy_mean, heavy_sd = np.any([(each.heavy_mean, each.heavy_sd) for each in moments], axis=0)
     lacks = [index < _AT_THE_EDGE, heavy_mean | ~np.isfinite(mean), index < 2 * _AT_THE_EDGE, heavy_sd]
     lacks = [each & ~fixed for each in lacks]
@@ -130,10 +130,12 @@ def _summary(plan: Plan, fit: Fit, names: list[str]) -> tuple[dict[str, Array | 
         "r_hat": None,
     }
     chained = [
-        (w, _convergence(x, sample.chains)) for (w, _, sample), x in zip(fit.parts, drawn, strict=True) if sample.chains
+        (w, _convergence(x, sample.chains))
+        for (w, _, sample), x in zip(fit.posteriors, drawn, strict=True)
+        if sample.chains
     ]
     if chained:
-        inside = [np.mean(sample.weights > 0) for _, _, sample in fit.parts if sample.chains]
+        inside = [np.mean(sample.weights > 0) for _, _, sample in fit.posteriors if sample.chains]
         ess = 1 / sum(w**2 / (ess * share) for (w, (ess, _)), share in zip(chained, inside, strict=True))
         r_hat = np.max([r_hat for _, (_, r_hat) in chained], axis=0)
         columns |= {"ess_bulk": np.where(fixed, np.nan, ess), "r_hat": np.where(fixed, np.nan, r_hat)}
@@ -158,7 +160,7 @@ class _Moments:
 
 
 def _moments(
-    part: CellFit, sample: Sample, drawn: Array, model: Model, values: Mapping[str, Array], names: list[str]
+    part: CellFit, sample: Sample, drawn: Array, model: TypedModel, values: Mapping[str, Array], names: list[str]
 ) -> _Moments:
     blocks = [sample.mean_of(drawn[i : i + 128], part.exact) for i in range(0, len(drawn), 128)]
     mean, error = np.hstack(blocks)
@@ -179,7 +181,7 @@ def _moments(
 
 
 def _sums(
-    rule: Sample, weights: list[Array], centre: Array, model: Model, values: Mapping[str, Array], names: list[str]
+    rule: Sample, weights: list[Array], centre: Array, model: TypedModel, values: Mapping[str, Array], names: list[str]
 ) -> Array:
     """For each set of weights, the first two moments about the centre."""
     sums, done = np.zeros((len(weights), 2, len(centre))), 0
@@ -215,15 +217,15 @@ def _quantiles(x: Array, weights: Array, interval: Interval, between_nodes: bool
     return ordered[min(low, end)], ordered[min(middle, end)], ordered[min(high, end)]
 
 
-def finite_tables(fit: Fit, values: Mapping[str, Array]) -> Iterator[dict[str, Any]]:
+def finite_tables(fit: Fit, values: Mapping[str, Array]) -> Iterator[FiniteTable]:
     model = fit.hypothesis.model
-    for name, parameter in model.parameters.items() if fit.parts else ():
+    for name, parameter in model.parameters.items() if fit.posteriors else ():
         is_shown = parameter.family.finite and name not in fit.hypothesis.idle
         for position, element in enumerate(parameter.shape.element_names(name) if is_shown else ()):
             states = possible_values(parameter, position, values)
             order = np.argsort(states)
             each = []
-            for _, _, sample in fit.parts:
+            for _, _, sample in fit.posteriors:
                 drawn = sample.parameters[name].reshape(parameter.shape.size, -1)[position]
                 each.append(
                     np.bincount(order[np.searchsorted(states, drawn, sorter=order)], sample.weights, len(states))
@@ -242,16 +244,10 @@ def finite_tables(fit: Fit, values: Mapping[str, Array]) -> Iterator[dict[str, A
 
 
 def _finite_prior(
-    parameter: Parameter, position: int, states: Array, model: Model, values: Mapping[str, Array]
+    parameter: Parameter, position: int, states: Array, model: TypedModel, values: Mapping[str, Array]
 ) -> list[float] | None:
     """As written, before any constraint; None if it depends on other parameters."""
-    prior = parameter.prior
-    if model.ancestors(prior.expressions):
+    if model.ancestors(parameter.expressions):
         return None
-    args = [evaluate(arg, batch_of(values)) for arg in prior.args]
-    if prior.family == "Discrete":
-        weights = args[1][:, 0]
-    else:
-        with np.errstate(all="ignore"):
-            weights = np.exp(DENSITIES[prior.family](states, *(arg[position] if arg.ndim > 1 else arg for arg in args)))
+    weights = finite_weights(parameter, position, states, batch_of(values))[:, 0]
     return (weights / weights.sum()).tolist()

@@ -1,21 +1,22 @@
 """A batch: many studies, or one for each value of a column, each as a full cross-checked run."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import cast
 
 from crossbayes.backends.processes.engines import samplers_for, silent
+from crossbayes.backends.versions import versions_for
 from crossbayes.errors import CrossbayesError, StudyError, listing, worst_exit_code
 from crossbayes.models import limits
-from crossbayes.results.store import FORMAT
-from crossbayes.results.tables.run import Rows, raw_rows
-from crossbayes.runners.doctor import versions_for
+from crossbayes.results.records.common import FORMAT
+from crossbayes.results.records.run import BatchRecord, FinishedRun, RefusedRun, RunNumbers, RunRecord
+from crossbayes.results.tables.run import batch_rows
 from crossbayes.runners.execution.journal import digest, study_digest
-from crossbayes.runners.execution.tasks import Result, Task
+from crossbayes.runners.execution.tasks import Task, TaskResult
 from crossbayes.studies.load import Overrides, Reading, Study, StudyLike, load_study, name_among_many
 
-_LEFT_OUT = ("format", "study", "model", "seconds", "versions")  # of a run's record
+_LEFT_OUT = {"study", *RunRecord.__annotations__.keys() - RunNumbers.__annotations__.keys()}
 
 
 @dataclass(frozen=True)
@@ -64,57 +65,51 @@ def tasks_of(members: Sequence[Member], kernel_density: bool) -> Iterator[Task]:
         yield Task(key, 1, partial(_run, study, kernel_density), partial(_refused, exit_code=3))
 
 
-def _refused(problem: str, exit_code: int) -> Result:
+def _refused(problem: str, exit_code: int) -> TaskResult:
     return {"exit_code": exit_code, "problem": problem, "retry": True}
 
 
-def _run(study: Study, kernel_density: bool) -> Result:
+def _run(study: Study, kernel_density: bool) -> TaskResult:
     from crossbayes.runners.run.whole_run import run_study
 
     try:
-        with samplers_for(study.backends, silent) as (samplers, stop):
-            record = run_study(study, samplers, stop, silent, kernel_density).record
+        with samplers_for(study.backends, silent) as samplers:
+            record = run_study(study, samplers, silent, kernel_density).record
     except CrossbayesError as error:
         return _refused(str(error), error.exit_code)
     checks = record["agreement"]["checks"]
-    record["agreement"] |= {"count": len(checks), "checks": [check for check in checks if not check["passed"]]}
+    record["agreement"].update({"count": len(checks), "checks": [check for check in checks if not check["passed"]]})
     kept = {key: value for key, value in record.items() if key not in _LEFT_OUT}
     return kept | {"problem": None, "retry": bool(record["failures"])}
 
 
 def batch_record(
-    members: Sequence[Member], results: Sequence[Result], by: str | None, warnings: list[str], seconds: float
-) -> dict[str, Any]:
+    members: Sequence[Member], results: Sequence[TaskResult], by: str | None, warnings: list[str], seconds: float
+) -> BatchRecord:
     runs = [
-        {"study": member.study, "group": member.group, **result}
+        cast(FinishedRun | RefusedRun, {"study": member.study, "group": member.group, **result})
         for member, result in zip(members, results, strict=True)
     ]
-    backends = dict.fromkeys(name for run in runs for name in run.get("settings", {}).get("backends", ()))
-    record = {"format": FORMAT, "exit_code": worst_exit_code(run["exit_code"] for run in runs), "by": by, "runs": runs}
-    return record | {
-        "results": batch_rows(record, "hypotheses"),
-        "warnings": [*warnings, *_gathered(runs)],
-        "versions": versions_for(backends),
+    finished = [run for run in runs if run["problem"] is None]
+    record: BatchRecord = {
+        "format": FORMAT,
+        "exit_code": worst_exit_code(run["exit_code"] for run in runs),
+        "by": by,
+        "runs": runs,
+        "results": [],
+        "warnings": [*warnings, *_gathered(finished, len(runs))],
+        "versions": versions_for(dict.fromkeys(name for run in finished for name in run["settings"]["backends"])),
         "seconds": seconds,
     }
+    record["results"] = batch_rows("hypotheses", record)
+    return record
 
 
-def _gathered(runs: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+def _gathered(runs: Sequence[FinishedRun], members: int) -> Iterator[str]:
     """Each of the members' warnings once, with whom it concerns."""
     concerned: dict[str, list[str]] = {}
     for run in runs:
-        for warning in run.get("warnings", ()):
+        for warning in run["warnings"]:
             concerned.setdefault(warning, []).append(run["group"] or run["study"])
     for warning, names in concerned.items():
-        yield warning if len(names) == len(runs) else f"{listing(names, 4)}: {warning}"
-
-
-def batch_rows(record: Mapping[str, Any], table: str) -> Rows:
-    """A run's table for each member in turn. In the main table, a member without a result has a row too."""
-    rows: Rows = []
-    for run in record["runs"]:
-        where = {"study": run["study"]} | ({"group": run["group"]} if record["by"] else {})
-        own = [] if run["problem"] else raw_rows(run, table)
-        state = {key: run[key] for key in ("exit_code", "problem")} if table == "hypotheses" else {}
-        rows += [where | row | state for row in own or [{"reliable": False}] * bool(state)]
-    return rows
+        yield warning if len(names) == members else f"{listing(names, 4)}: {warning}"

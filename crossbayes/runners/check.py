@@ -1,14 +1,20 @@
-"""The `check` job: the agreement tests alone, in depth, on many studies."""
+"""The `check` command: the agreement tests alone, in depth, on many studies."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-from crossbayes.backends.processes.engines import Progress, launch
+from crossbayes.backends.processes.engines import Progress, samplers_for
+from crossbayes.backends.registry import REFERENCE, samplers
+from crossbayes.backends.versions import versions_for
 from crossbayes.crosscheck.checks import LEVELS, Check
 from crossbayes.errors import CrossbayesError, StudyError, suggestion, worst_exit_code
-from crossbayes.results.strict_json import strict
+from crossbayes.results.records.check import CheckedStudy, CheckRecord
+from crossbayes.results.records.common import FORMAT
 from crossbayes.studies.load import Overrides, Study, StudyLike, load_study, studies_in
+
+if TYPE_CHECKING:
+    from crossbayes.results.outcome import Outcome
 
 DEPTH = 4  # times the points that a run's density level takes
 
@@ -20,7 +26,7 @@ def check_studies(
     level: str | None,
     against: Path | None,
     hypothesis: str | None,
-) -> dict[str, Any]:
+) -> CheckRecord:
     if level is not None and level not in LEVELS:
         raise StudyError(f"{level} is not a level.", suggestion(level, LEVELS, "levels"))
     if hypothesis is not None and against is None:
@@ -29,7 +35,7 @@ def check_studies(
         )
     studies = studies_in(given)
     levels = ("density",) if against else (level,) if level else LEVELS
-    rows = []
+    rows: list[CheckedStudy] = []
     for study in studies:
         name = "the study" if isinstance(study, Mapping) else str(study)
         progress("", f"checking {name}")
@@ -48,13 +54,15 @@ def check_studies(
                     "problems": [str(error)],
                 }
             )
+    named = dict.fromkeys(name for row in rows for check in row["checks"] for name in check["backends"])
+    used = [name for name in named if name in samplers()]
     worst = worst_exit_code(row["exit_code"] for row in rows)
-    return {"format": 1, "exit_code": worst, "passed": worst == 0, "studies": rows}
+    return {"format": FORMAT, "exit_code": worst, "passed": worst == 0, "studies": rows, "versions": versions_for(used)}
 
 
 def _checked(
     study: Study, progress: Progress, levels: tuple[str, ...], against: Path | None, hypothesis: str | None
-) -> dict[str, Any]:
+) -> CheckedStudy:
     checks: list[Check]
     failures, doubts = [], []
     if against:
@@ -62,23 +70,32 @@ def _checked(
 
         checks = [check_against(study, against, hypothesis)]
     else:
-        findings = launch(study, progress, sample=levels != ("density",), depth=DEPTH)
-        checks = [check for check in findings.checks if check.level in levels]
-        failures = [f"{backend} could not run: {error}" for backend, error in findings.failures.items()]
-        unreliable = {task: fit.integral.reason for task, fit in findings.fits.items() if task[0] != "reference"}
+        outcome = _outcome(study, progress, estimate=levels != ("density",))
+        checks = [check for check in outcome.checks if check.level in levels]
+        failures = [f"{backend} could not run: {error}" for backend, error in outcome.failures.items()]
         doubts = [
-            f"{backend} could not be compared under {name}: {reason}."
-            for (backend, name), reason in unreliable.items()
-            if reason
+            f"{backend} could not be compared under {name}: {fit.integral.reason}."
+            for (backend, name), fit in outcome.fits.items()
+            if backend != REFERENCE and not fit.integral.reliable
         ]
-    from crossbayes.results.run_record import agreement_record
+    from crossbayes.results.run_record import check_rows
 
     by_level = {level: [check.passed for check in checks if check.level == level] for level in levels}
     code = 3 if failures else int(bool(doubts) or not all(check.passed for check in checks))
-    return strict(
-        {"study": study.name, "exit_code": code, **agreement_record(checks), "passed": code == 0}
-        | {
-            "levels": {level: all(passed) and not failures if passed else None for level, passed in by_level.items()},
-            "problems": failures + doubts,
-        }
-    )
+    return {
+        "study": study.name,
+        "exit_code": code,
+        "passed": code == 0,
+        "checks": check_rows(checks),
+        "levels": {level: all(passed) and not failures if passed else None for level, passed in by_level.items()},
+        "problems": failures + doubts,
+    }
+
+
+def _outcome(study: Study, progress: Progress, estimate: bool) -> "Outcome":
+    """The workers load their libraries while this process imports its own."""
+    with samplers_for(study.backends, progress) as engines:
+        from crossbayes.inference.inquiry import Inquiry
+        from crossbayes.runners.run.job import Job, Options
+
+        return Job(Inquiry.of(study), engines, Options(estimate, DEPTH)).run()

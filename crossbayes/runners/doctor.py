@@ -1,34 +1,18 @@
-"""Examines the installation."""
+"""The `doctor` command: loads each backend, and says whether it can run."""
 
 import platform
-from collections.abc import Iterable
-from importlib.metadata import PackageNotFoundError, version
-from typing import Any
+from importlib.metadata import version
 
 from crossbayes.backends.cache import cache_root
 from crossbayes.backends.processes.workers import cores, workers_for
 from crossbayes.backends.registry import DEFAULT, REFERENCE, backend_named, samplers
+from crossbayes.backends.versions import versions
 from crossbayes.errors import BackendError
+from crossbayes.results.records.doctor import BackendState, DoctorRecord
 
 
-def versions(packages: tuple[str, ...]) -> dict[str, str | None]:
-    def installed(package: str) -> str | None:
-        try:
-            return version(package)
-        except PackageNotFoundError:
-            return None
-
-    return {package: installed(package) for package in packages}
-
-
-def versions_for(backends: Iterable[str]) -> dict[str, str | None]:
-    """Of all that a result with these backends rests on."""
-    own = (package for name in backends if name != REFERENCE for package in backend_named(name).packages)
-    return {"python": platform.python_version(), **versions(("crossbayes", "numpy", "scipy", *own))}
-
-
-def examine() -> dict[str, Any]:
-    backends = {}
+def examine() -> DoctorRecord:
+    backends: dict[str, BackendState] = {}
     with workers_for(list(samplers())) as workers:
         for name, worker in workers.items():
             try:

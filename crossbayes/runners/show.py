@@ -1,22 +1,30 @@
-"""The programs that a backend runs for a study."""
+"""The `show` command: the programs that a backend runs for a study, and the passes that lead to them."""
 
-from collections.abc import Mapping, Sequence
-
-from crossbayes.backends.registry import REFERENCE, backend_named, check_names
-from crossbayes.errors import StudyError, suggestion
+from crossbayes.backends.registry import REFERENCE, backend_named, check_names, sources_by_hypothesis
+from crossbayes.errors import StudyError
 from crossbayes.inference.search.ordering import tightest_first
 from crossbayes.models.ir.program import Cell
-from crossbayes.models.passes.lower import lower
+from crossbayes.models.passes.draft import Form
+from crossbayes.models.passes.lower import Watch, lower
 from crossbayes.studies.load import Study
 
 
-def sources_by_hypothesis(backend: str, cells: Mapping[str, Sequence[Cell]]) -> dict[str, list[str]]:
-    """Each distinct program's text, with the hypotheses that it serves."""
-    printer, served = backend_named(backend), dict[str, list[str]]()
-    for name, own in cells.items():
-        for program in dict.fromkeys(cell.program for cell in own):
-            served.setdefault(printer.source(program), []).append(name)
-    return served
+def _lowered(study: Study, noncentred: bool, watch: Watch | None = None) -> dict[str, list[Cell]]:
+    values = study.checked.values
+    hypotheses = [tightest_first(each, values) for each in study.checked.hypotheses]
+    return lower(hypotheses, values, Form(noncentred), watch=watch)
+
+
+def passes_of(study: Study, noncentred: bool) -> str:
+    """Each program after each pass."""
+    stages: list[tuple[str, str]] = []
+    _lowered(study, noncentred, lambda *stage: stages.append(stage))
+    before = ["", *(text for _, text in stages)]
+    shown = (
+        f"== {name}\n{'unchanged' if text == last else text}\n"
+        for (name, text), last in zip(stages, before, strict=False)
+    )
+    return "\n".join(shown)
 
 
 def programs_of(study: Study, backend: str, hypothesis: str | None, noncentred: bool) -> list[dict[str, object]]:
@@ -25,13 +33,8 @@ def programs_of(study: Study, backend: str, hypothesis: str | None, noncentred: 
         raise StudyError(
             "The reference interprets the study itself, and has no program.", "Choose pymc, numpyro or stan."
         )
-    values = study.checked.values
-    cells = lower([tightest_first(each, values) for each in study.checked.hypotheses], values, noncentred=noncentred)
-    if hypothesis is not None and hypothesis not in cells:
-        raise StudyError(
-            f"{hypothesis} is not a hypothesis of {study.name}.", suggestion(hypothesis, cells, "hypotheses")
-        )
-    chosen = cells if hypothesis is None else {hypothesis: cells[hypothesis]}
+    cells = _lowered(study, noncentred)
+    chosen = cells if hypothesis is None else {hypothesis: cells[study.hypothesis(hypothesis).name]}
     printer = backend_named(backend)
     return [
         {

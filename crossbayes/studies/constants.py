@@ -4,8 +4,9 @@ from collections.abc import Iterable
 
 from crossbayes.errors import Place, StudyError, listing
 from crossbayes.models.checker.unused import in_use
-from crossbayes.models.ir.model import CheckedModel, Deterministic, WrittenModel
+from crossbayes.models.ir.model import CheckedModel, Deterministic
 from crossbayes.models.language.expressions import Expr, Name, names_in
+from crossbayes.models.language.written import WrittenModel
 
 
 def _names_behind(exprs: Iterable[Expr], written: WrittenModel, checked: CheckedModel) -> set[str]:

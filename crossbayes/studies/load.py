@@ -13,8 +13,9 @@ from crossbayes.backends.registry import check_names
 from crossbayes.errors import Place, StudyError, listing, suggestion
 from crossbayes.models import limits
 from crossbayes.models.checker.check import check_model, type_model
-from crossbayes.models.ir.model import CheckedModel, WrittenHypothesis, WrittenModel
+from crossbayes.models.ir.model import CheckedModel, Hypothesis
 from crossbayes.models.language.parse import normal_name, parse_expression, parse_name
+from crossbayes.models.language.written import WrittenHypothesis, WrittenModel
 from crossbayes.studies.constants import check_constants
 from crossbayes.studies.document import Document, read_document
 from crossbayes.studies.model_files import UNCONSTRAINED, ModelSource, read_model
@@ -47,6 +48,8 @@ class Overrides:
 
 @dataclass(frozen=True)
 class Study:
+    """A model with its data and settings, read and checked."""
+
     name: str
     source: ModelSource
     data: Data
@@ -57,6 +60,12 @@ class Study:
     interval: Interval
     analyses: Analyses
     warnings: tuple[str, ...]
+
+    def hypothesis(self, name: str) -> Hypothesis:
+        by_name = {hypothesis.name: hypothesis for hypothesis in self.checked.hypotheses}
+        if name not in by_name:
+            raise StudyError(f"{name} is not a hypothesis of {self.name}.", suggestion(name, by_name, "hypotheses"))
+        return by_name[name]
 
 
 def studies_in(given: Iterable[StudyLike | Sequence[StudyLike]]) -> list[StudyLike]:
@@ -211,7 +220,7 @@ def _data(needs: Needs, sources: Sources, overrides: Overrides, warnings: list[s
 
 
 def _check_stored_draws(checked: CheckedModel, sampling: Sampling, at: Place) -> None:
-    size = max(sum(p.shape.size for p in h.model.parameters.values()) for h in checked.hypotheses)
+    size = max(h.model.elements for h in checked.hypotheses)
     if size * sampling.chains * sampling.draws > limits.STORED_DRAWS:
         cause = f"Chains times draws times {size:,} parameters is more than {limits.STORED_DRAWS:,}."
         raise StudyError(cause, "Ask for fewer draws.", at)

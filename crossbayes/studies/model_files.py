@@ -6,7 +6,6 @@ from pathlib import Path
 from crossbayes import models
 from crossbayes.errors import Place, StudyError, listing, suggestion
 from crossbayes.models import limits
-from crossbayes.models.ir.model import Entries, WrittenHypothesis, WrittenModel, WrittenPrior
 from crossbayes.models.language.expressions import Expr
 from crossbayes.models.language.parse import (
     parse_constraint,
@@ -15,6 +14,7 @@ from crossbayes.models.language.parse import (
     parse_key,
     parse_name,
 )
+from crossbayes.models.language.written import Entries, WrittenHypothesis, WrittenModel, WrittenPrior
 from crossbayes.studies.document import Document, Keys, read_document
 from crossbayes.studies.schema import About, ModelFile, Replacement, validated
 

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from crossbayes.models.ir.model import Entries, WrittenModel
-from crossbayes.models.language.expressions import DATA_FUNCTIONS, ELEMENTWISE, Apply, Distribution, Expr, Name, walk
-from crossbayes.models.language.families import arguments_of, family_of
+from crossbayes.models.language.expressions import Apply, Expr, Label, Law, Name, Number, walk
+from crossbayes.models.language.laws import arguments_of, family_of
+from crossbayes.models.language.shape_rules import ShapeRule
+from crossbayes.models.language.written import Entries, WrittenModel
 
 type Flow = list[str]  # for each concatenated stretch of a vector, one name whose rows run along it
 _MOST_STRETCHES = 10_000
@@ -82,8 +83,8 @@ class _Meetings:
             self.parent |= dict.fromkeys(others, first)
         return longest
 
-    def rowwise(self, dist: Distribution) -> list[Flow]:
-        whole = [arguments_of(dist)[key] for key in family_of(dist).vector_arguments]
+    def rowwise(self, dist: Law) -> list[Flow]:
+        whole = [arguments_of(dist)[key] for key, argument in family_of(dist).arguments.items() if argument.axes]
         self.meet([self.flow(expr) for expr in whole])
         return [self.flow(expr) for expr in dist.expressions if expr not in whole]
 
@@ -94,15 +95,24 @@ class _Meetings:
                     self.flows[name] = []  # a cycle is the checker's to report
                     self.flows[name] = self.flow_of_name(name)
                 return self.flows[name]
-            case Apply(op, args):
-                flows = [self.flow(arg) for arg in args]
-                if op in ELEMENTWISE or op in DATA_FUNCTIONS:
-                    return self.meet(flows)
-                if op == "concat":
-                    # Nested, this doubles and doubles. The checker refuses what is too long, but only later.
-                    return [name for flow in flows for name in flow][:_MOST_STRETCHES]
-                return flows[-1] if op == "index" else flows[0] if op == "@" else []
-        return []
+            case Apply(_, args):
+                return self.carried([self.flow(arg) for arg in args], expr.function.rule)
+            case Number() | Label():
+                return []
+
+    def carried(self, flows: list[Flow], rule: ShapeRule) -> Flow:
+        match rule.rows:
+            case "side by side":
+                return self.meet(flows)
+            case "end to end":
+                # Nested, this doubles and doubles. The checker refuses what is too long, but only later.
+                return [name for flow in flows for name in flow][:_MOST_STRETCHES]
+            case "first":
+                return flows[0]
+            case "last":
+                return flows[-1]
+            case "none":
+                return []
 
     def flow_of_name(self, name: str) -> Flow:
         if name in self.scalars or name in self.model.constants:

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbayes.models.ir.model import Array
+from crossbayes.arrays import Array
 from crossbayes.models.language.expressions import names_in
-from crossbayes.models.language.families import family_of
 from crossbayes.models.language.labels import Labels
+from crossbayes.models.language.laws import family_of
 from crossbayes.studies.load import Study
 
 type Values = dict[str, Array | Labels]

@@ -7,10 +7,10 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from crossbayes.models.checker.unused import in_use
-from crossbayes.models.ir.model import Entries
 from crossbayes.models.language.expressions import text_of
 from crossbayes.models.language.labels import Labels
-from crossbayes.runners.analyses.sequential import arrivals
+from crossbayes.models.language.written import Entries
+from crossbayes.studies.arrival import arrivals
 from crossbayes.studies.constants import names_read
 from crossbayes.studies.load import Study
 from crossbayes.studies.model_files import UNCONSTRAINED

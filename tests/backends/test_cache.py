@@ -6,11 +6,10 @@ import pytest
 
 from crossbayes import BackendError
 from crossbayes.backends.cache import cached
-from crossbayes.backends.processes.engines import launch
 from crossbayes.backends.processes.workers import stop_idle_workers
 from crossbayes.backends.stan import toolchain
 from crossbayes.studies.load import Overrides, load_study
-from tests.helpers import FITNESS, command
+from tests.helpers import FITNESS, command, outcome_of
 
 
 def test_an_interrupted_build_leaves_no_entry(tmp_path, monkeypatch):
@@ -70,11 +69,11 @@ def test_every_backend_runs_from_a_path_with_an_apostrophe_and_mends_its_truncat
 
 
 def test_new_data_of_the_same_shape_and_a_new_constant_compile_nothing():
-    launch(load_study(FITNESS))
+    outcome_of(load_study(FITNESS))
     stop_idle_workers()
     rng, said = np.random.default_rng(0), []
     changed = Overrides(constants={"r": 1.3}, data={"x1": rng.normal(900, 40, 30), "x2": rng.normal(880, 40, 30)})
-    findings = launch(load_study(FITNESS, changed), lambda backend, message: said.append((backend, message)))
+    findings = outcome_of(load_study(FITNESS, changed), lambda backend, message: said.append((backend, message)))
     assert {backend for backend, message in said if message.startswith("sampling")} == {"pymc", "numpyro", "stan"}
     assert not [entry for entry in said if entry[1] == "compiling"]
     assert not findings.failures

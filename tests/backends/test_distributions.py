@@ -9,12 +9,11 @@ from scipy import integrate, special, stats
 
 from crossbayes.backends import numpyro, pymc, stan
 from crossbayes.backends.processes.workers import workers_for
-from crossbayes.backends.reference.densities import DENSITIES
+from crossbayes.backends.reference.families import FORMULAS
 from crossbayes.backends.reference.interpreter import Interpreter
+from crossbayes.backends.reference.tails import quantile
 from crossbayes.backends.reference.written import log_terms
-from crossbayes.models.language.evaluate import OPERATIONS
-from crossbayes.models.language.expressions import ARITHMETIC, COMPARISONS, CONNECTIVES
-from crossbayes.models.language.families import FAMILIES, LOWERED_FAMILIES, UNTRUNCATABLE
+from crossbayes.models.language.families import FAMILIES, NAMED_FAMILIES
 from crossbayes.models.passes.lower import lower
 from crossbayes.studies.load import load_study
 from tests.helpers import SAMPLERS, assert_evidence, run, study
@@ -70,7 +69,7 @@ ROWS = {
     ),
 }
 PRIORS_ONLY = ("Discrete", "Flat", "HalfFlat", "Jeffreys")
-TRUNCATABLE = [name for name in ROWS if name not in UNTRUNCATABLE and not FAMILIES[name].multivariate]
+TRUNCATABLE = [name for name in ROWS if FAMILIES[name].log_tails]
 # Arguments, the two bounds and an observation. The others take their first case between bounds near it.
 FAR_TRUNCATIONS = {
     "Normal": [(0, 1, 40, 41, 40.01), (0, 1, -41, -40, -40.01)],
@@ -120,6 +119,9 @@ def entries():
             count, cut = len(cases[0]) - 1, [near_truncation(family), *FAR_TRUNCATIONS.get(family, [])]
             text = f"Truncated({family}({args}), lower={{{count}}}, upper={{{count + 1}}})"
             found[f"cut_{family}"] = text, [(case, truncated_score(family, case)) for case in cut]
+    twice = "Truncated(Truncated(Normal({0} * one, 1), lower={1}, upper={2}), lower={3}, upper={4})"
+    bounds = [(-1, 5, -3, 2), (-3, 2, -1, 5), (-1, 2, -3, 5), (-3, 5, -1, 2)]
+    found["cut_twice"] = twice, [((0.5, *each, 1), stats.truncnorm.logpdf(1, -1.5, 1.5, 0.5)) for each in bounds]
     for link, (log_p, points) in LINKS.items():
         found[f"Bernoulli_{link}"] = (
             f"Bernoulli({link}({{0}} * one))",
@@ -188,10 +190,22 @@ def test_the_families_that_are_priors_only():
     assert_evidence(record, {"H1": np.log(1 / 2 / 25 * (0.75 * 0.2 + 0.25 * 0.9))}, [*SAMPLERS, "reference"])
 
 
-def test_every_catalogue_entry_has_a_row_here_and_in_every_backend():
-    assert {*ROWS, *PRIORS_ONLY} == set(FAMILIES)
-    assert set(DENSITIES) == {*FAMILIES, *LOWERED_FAMILIES}
-    printed_by_rule = {*ARITHMETIC, *COMPARISONS, *CONNECTIVES, "neg", "@", "index", "list", "concat", "len"}
+def test_every_family_has_a_row_here_in_every_backend_and_in_the_reference():
+    assert {*ROWS, *PRIORS_ONLY} == set(NAMED_FAMILIES)
+    assert set(FORMULAS) == set(FAMILIES)
     for backend in (pymc, numpyro, stan):
-        assert set(backend.source.DISTRIBUTIONS) == {*FAMILIES, *LOWERED_FAMILIES} - {"Discrete", "Jeffreys"}
-        assert set(backend.source.OPERATIONS) >= set(OPERATIONS) - printed_by_rule - {"disturbed"}  # the reference's
+        assert set(backend.source.DISTRIBUTIONS) == {name for name, family in FAMILIES.items() if family.printed}
+    for name in NAMED_FAMILIES:
+        assert (FORMULAS[name].tails is None) == (FAMILIES[name].log_tails is None), name
+
+
+@pytest.mark.parametrize("family", [name for name in TRUNCATABLE if not FAMILIES[name].discrete])
+def test_the_references_quantiles_have_scipys_mass_below_them(family):
+    *args, low, high, x = near_truncation(family)
+    ends = [max(low, args[0]), min(high, args[1])] if family == "Uniform" else [low, high]
+    shares = np.array([0.01, 0.5, 0.99])
+    found = quantile(
+        FORMULAS[family].tails, [np.array([a], dtype=float) for a in args], *np.array(ends)[:, None], shares
+    )
+    masses = [np.exp(-truncated_score(family, (*args, ends[0], end, x))) for end in (*found, ends[1])]
+    assert np.divide(masses[:-1], masses[-1]) == pytest.approx(shares, rel=1e-7)

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import crossbayes
+from crossbayes.backends.reference.interpreter import interpreter
 from crossbayes.crosscheck.density import check_density, describe_gap
 from crossbayes.crosscheck.derivatives import check_gradient, check_jacobian
-from crossbayes.inference.estimators.quadrature import interpreter
-from crossbayes.inference.problem import Plan
+from crossbayes.inference.inquiry import Inquiry
 from crossbayes.studies.load import load_study
 from tests.helpers import run, study
 
@@ -52,18 +52,17 @@ class Altered:
 
 
 def first_cell(source):
-    plan = Plan(load_study(source))
-    hypothesis = plan.listed[-1]
-    points = plan.survey(hypothesis, 0).near_posterior(8, np.random.default_rng(0))
-    return plan, hypothesis, plan.cells(hypothesis)[0], points
+    problem = Inquiry.of(load_study(source)).listed_problems[-1]
+    part = problem.parts()[0]
+    return problem, problem.hypothesis, part.cell, part.survey.near_posterior(8, np.random.default_rng(0))
 
 
 @pytest.mark.parametrize("source", [TIMESTAMPS, DRIFT, NEAR_A_BOUND])
 def test_a_small_constant_is_still_caught(source):
-    plan, hypothesis, cell, points = first_cell(source)
+    problem, hypothesis, cell, points = first_cell(source)
     model = interpreter(cell)
     faulty = Altered(model, density=lambda points: model.density(points) + 0.01)
-    check, _ = check_density("faulty", faulty, cell, hypothesis, plan.values, points)
+    check, _ = check_density("faulty", faulty, cell, hypothesis, problem.values, points)
     assert "by a constant 0.01" in check.message
 
 

@@ -7,12 +7,13 @@ import planted
 import pytest
 
 import crossbayes
+from crossbayes.backends.reference.interpreter import interpreter
 from crossbayes.crosscheck.checks import SHARED
 from crossbayes.crosscheck.levels import density_level
-from crossbayes.inference.estimators.quadrature import interpreter
-from crossbayes.inference.problem import Form, Plan
+from crossbayes.inference.inquiry import Inquiry
 from crossbayes.models.language.expressions import Number, call
-from crossbayes.models.passes import assemble, collapse, lower, noncentre, restrict
+from crossbayes.models.passes import assemble, collapse, logits, lower, noncentre, restrict
+from crossbayes.models.passes.draft import Form
 from crossbayes.studies.load import load_study
 from crossbayes.testing import assert_agreement
 from tests.helpers import FITNESS, run, study
@@ -135,7 +136,7 @@ LOGISTIC = study({"m": "Normal(0, 1)"}, {"k": "Binomial(5, expit(m))"}, data={"k
         ),
         pytest.param(GRID, lower, "_weighted_values", lambda states: states[1:], "states", id="enumerate"),
         pytest.param(GROUPS, assemble, "log_mass", lambda mass: call("*", 2, mass), "value", id="truncate"),
-        pytest.param(LOGISTIC, links, "_logit", lambda logit: call("neg", logit), "value", id="links"),
+        pytest.param(LOGISTIC, logits, "_logit", lambda logit: call("neg", logit), "value", id="logits"),
         pytest.param(
             one_mean("m > 0"), collapse._Rows, "_form_groups", lambda sizes: sizes + 1, "value", id="collapse"
         ),
@@ -151,9 +152,8 @@ def test_a_fault_in_a_shared_pass_is_seen_by_the_reference(monkeypatch, source, 
 
 def test_a_fault_in_non_centring_is_seen_by_the_reference(monkeypatch):
     def checks():
-        plan, form = Plan(load_study(GROUPS)), Form(noncentred=True)
-        (cell,) = plan.cells(plan.listed[0], form)
-        return density_level(plan, plan.listed[0], 0, form, "reference", interpreter(cell), None, 1)[0]
+        (part,) = Inquiry.of(load_study(GROUPS)).listed_problems[0].parts(Form(noncentred=True))
+        return density_level(part, "reference", interpreter(part.cell), None, 1)[0]
 
     assert all(check.passed for check in checks())
     after(monkeypatch, noncentre, "_standardised", lambda parts: (parts[0], call("*", 1.01, parts[1]), parts[2]))

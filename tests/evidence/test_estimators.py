@@ -144,7 +144,7 @@ def test_a_grid_that_loses_the_neck_of_a_funnel_says_so_in_its_error(seed):
 
 
 def test_quadrature_flags_a_density_that_does_not_fall_off():
-    assert "improper" in integral_of(lambda x: -0.4 * np.log1p(x[:, 0] ** 2), [[0.5]]).reason
+    assert "improper" in integral_of(lambda x: -0.4 * np.log1p(x[:, 0] ** 2), [[0.5]]).reason.text
 
 
 def test_savage_dickey_against_a_known_ordinate():

@@ -7,7 +7,7 @@ import pytest
 from scipy import special, stats
 
 import crossbayes
-from crossbayes.inference import problem as plan
+from crossbayes.inference import problem
 from tests.awkward_models import KINDS, Positive, Real, Rows, awkward_model
 from tests.brute_force import POSITIVE, REAL, each
 from tests.helpers import assert_close, assert_evidence, run, study
@@ -42,14 +42,14 @@ def test_one_group_on_the_datas_side_and_one_on_the_priors():
 
 
 def test_a_backend_finds_what_the_shared_search_missed_and_the_reference_is_told(monkeypatch):
-    survey = plan.survey
+    survey = problem.survey
 
     def blind(cell, rng, leads=()):
         found = survey(cell, rng, leads)
         at_the_prior = replace(found.modes[0], point=np.array([3.6, 5.0]), factor=np.diag([0.05, 1]), log_density=-1e3)
         return found if len(leads) else replace(found, modes=[at_the_prior])
 
-    monkeypatch.setattr(plan, "survey", blind)
+    monkeypatch.setattr(problem, "survey", blind)
     want = regression_evidence(WARM, np.ones((200, 1)))
     assert abs(run(TEMPERATURES)["hypotheses"]["H1"]["log_evidence"] - want) > 100
     record = run(TEMPERATURES, "numpyro,reference")

@@ -6,7 +6,7 @@ from scipy import integrate, special, stats
 
 import crossbayes
 from crossbayes.evidence.estimate import Estimate
-from crossbayes.inference import prior_mass as masses
+from crossbayes.inference import prior_mass
 from crossbayes.studies.load import load_study
 from tests.helpers import FITNESS, FITNESS_LOG_BF, assert_evidence, run, study
 
@@ -56,12 +56,12 @@ def test_a_mass_far_below_the_smallest_double():
 
 
 def test_ties_that_cannot_be_resolved_are_flagged():
-    assert "double" in mass_of(alike(VAGUE, "pqrs"), "(p - q) * (r - s) > 0").reason
+    assert mass_of(alike(VAGUE, "pqrs"), "(p - q) * (r - s) > 0").reason.code == "beyond_a_double"
 
 
 def test_two_estimates_that_disagree_are_flagged_however_small_one_error_is(monkeypatch):
-    monkeypatch.setattr(masses, "_of_weights", lambda prior: Estimate(np.log(0.25), 1e-9))
-    assert "disagree" in mass_of(alike("Normal(0, 1)"), "p > q").reason
+    monkeypatch.setattr(prior_mass, "_of_weights", lambda prior: Estimate(np.log(0.25), 1e-9))
+    assert mass_of(alike("Normal(0, 1)"), "p > q").reason.code == "estimates_disagree"
 
 
 def test_an_order_of_rates_under_vague_priors_passes_every_check():
@@ -137,7 +137,7 @@ def test_links_are_seen_through_deterministics_and_indices():
     ],
 )
 def test_other_values_that_round_to_a_tie_are_flagged(priors, region):
-    assert "double" in mass_of(priors, region).reason
+    assert mass_of(priors, region).reason.code == "beyond_a_double"
 
 
 def test_a_vague_precision_does_not_move_the_mass_of_an_order():

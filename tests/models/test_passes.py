@@ -10,6 +10,7 @@ from crossbayes.backends.reference.interpreter import Interpreter
 from crossbayes.backends.reference.written import log_terms
 from crossbayes.models.ir.coordinates import constrain, parameters_of, unconstrain
 from crossbayes.models.language.evaluate import batch_of, evaluate
+from crossbayes.models.passes.draft import Form
 from crossbayes.models.passes.lower import lower
 from crossbayes.models.passes.naming import Namer
 from crossbayes.models.passes.restrict import pieces_of
@@ -98,7 +99,7 @@ def test_collapsing_keeps_the_density_and_drops_the_rows(observed, likelihood):
 def test_non_centring_changes_the_variable_and_nothing_else():
     priors = {"tau": "HalfNormal(1)", "theta[2]": "StudentT(4, 3, tau)"}
     checked = load_study(study(priors, {"y": "Normal(theta, 1)"}, data={"y": [1, 2]})).checked
-    (cell,) = lower(checked.hypotheses, checked.values, noncentred=True)["H1"]
+    (cell,) = lower(checked.hypotheses, checked.values, Form(noncentred=True))["H1"]
     tau, raw = 0.3, np.array([0.5, -1.0])
     want = stats.halfnorm.logpdf(tau) + stats.t.logpdf(raw, 4).sum() + stats.norm.logpdf([1, 2], 3 + tau * raw).sum()
     assert Interpreter(cell).density(np.array([[np.log(tau), *raw]])) == pytest.approx([want])

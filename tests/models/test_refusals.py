@@ -11,8 +11,9 @@ from ruamel.yaml import YAML
 
 from crossbayes import StudyError
 from crossbayes.errors import Place
-from crossbayes.models.language.expressions import FUNCTIONS, text_of
+from crossbayes.models.language.expressions import text_of
 from crossbayes.models.language.families import FAMILIES
+from crossbayes.models.language.functions import NAMED_FUNCTIONS
 from crossbayes.models.language.parse import parse_constraint, parse_distribution, parse_expression
 from crossbayes.models.passes.lower import lower
 from crossbayes.studies.load import load_study
@@ -84,7 +85,7 @@ def test_past_a_limit(tmp_path, text, words):
 
 
 TOKENS = [
-    *FUNCTIONS,
+    *NAMED_FUNCTIONS,
     *FAMILIES,
     "Truncated",
     "lower=",
@@ -95,7 +96,9 @@ OPERAND = st.recursive(
     st.sampled_from(["m", "s", "y", "g", "v", "a", "X", "k", "0", "1", "-1", "2.5"]),
     lambda inner: st.one_of(
         st.builds("({} {} {})".format, inner, st.sampled_from(["+", "-", "*", "/", "**", "@"]), inner),
-        st.builds("{}({})".format, st.sampled_from(FUNCTIONS), st.lists(inner, min_size=1, max_size=2).map(", ".join)),
+        st.builds(
+            "{}({})".format, st.sampled_from(NAMED_FUNCTIONS), st.lists(inner, min_size=1, max_size=2).map(", ".join)
+        ),
         st.builds("{}[{}]".format, inner, inner | st.just('"a"')),
         st.builds("[{}, {}]".format, inner, inner),
     ),

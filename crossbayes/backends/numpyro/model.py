@@ -13,13 +13,22 @@ import jax
 import numpy as np
 from jax.experimental import serialize_executable
 
+from crossbayes.arrays import Array, Batch
 from crossbayes.backends import printing
 from crossbayes.backends.cache import cached, code_in, processor
 from crossbayes.backends.numpyro.padding import padded
-from crossbayes.backends.protocol import Chains, Notify, Settings, Start, batch_size, batches, phases, rejecting
-from crossbayes.models.ir.model import Array
+from crossbayes.backends.protocol import (
+    COMPILING,
+    Chains,
+    Notify,
+    Settings,
+    Start,
+    batch_size,
+    batches,
+    phases,
+    rejecting,
+)
 from crossbayes.models.ir.program import Cell
-from crossbayes.models.language.evaluate import Batch
 from crossbayes.models.language.expressions import Name
 
 _MOST_DENSE = 12  # dimensions; the first windows of the warm-up hold too few draws for more
@@ -57,7 +66,7 @@ class NumPyroModel:
         def compile_into(folder: Path) -> None:
             from crossbayes.backends.numpyro import tracing
 
-            self.notify("compiling")
+            self.notify(COMPILING)
             function = build(tracing, tracing.scorer(self.source, self.layout, self.sizes))
             _loaded[key] = jax.jit(function).lower(*example, self.inputs).compile()
             (folder / "executable").write_bytes(pickle.dumps(serialize_executable.serialize(_loaded[key])))

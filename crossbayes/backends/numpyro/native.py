@@ -14,10 +14,18 @@ from numpyro.distributions import ImproperUniform
 from numpyro.distributions.transforms import biject_to
 from numpyro.infer.util import log_density, potential_energy
 
-from crossbayes.backends.native import Given, NativePosterior, NativeScores, Probes, python_model, users_code
+from crossbayes.arrays import Array
+from crossbayes.backends.native import (
+    Given,
+    NativePosterior,
+    NativeScores,
+    Probes,
+    improper_warning,
+    python_model,
+    users_code,
+)
 from crossbayes.backends.protocol import batches, rejecting
 from crossbayes.errors import StudyError, listing
-from crossbayes.models.ir.model import Array
 
 _ONLY_MOVES_DATA = (
     "broadcast_in_dim",
@@ -122,10 +130,9 @@ def native_posterior(model: Any, mcmc: Any, args: tuple[Any, ...], kwargs: dict[
         for name, site in sites.items()
         if isinstance(getattr(site["fn"], "base_dist", site["fn"]), ImproperUniform)
     ]
-    notes = [
-        f"The prior of {listing(flat_sites)} is improper: compare this evidence only with a model that shares it."
-    ] * bool(flat_sites)
-    return NativePosterior(points, lambda at: gradient(at)[0], gradient, scales, divergences, tuple(notes))
+    return NativePosterior(
+        points, lambda at: gradient(at)[0], gradient, scales, divergences, improper_warning(flat_sites)
+    )
 
 
 def native_scores(file: Path, given: Given, probes: Probes) -> NativeScores:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from crossbayes.models.ir.program import Cell, Define, Inputs, Observe, expressions_of
-from crossbayes.models.language.expressions import ELEMENTWISE, Apply, Expr, Name, names_in
+from crossbayes.models.language.expressions import Apply, Expr, Name, names_in
 
 MASK = "__mask"
 
@@ -16,7 +16,7 @@ def padded(cell: Cell) -> Inputs:
         if growing.isdisjoint(names_in(expr)) or not isinstance(expr, Apply):
             return True
         fixed = {"index": expr.args[:1], "@": expr.args[1:]}.get(expr.op, ())
-        known = expr.op in (*ELEMENTWISE, "probit_logit", "index", "@")
+        known = expr.function.elementwise or expr.op in ("index", "@")
         return known and growing.isdisjoint(names_in(*fixed)) and all(map(row_by_row, expr.args))
 
     for step in cell.program.steps:

@@ -2,8 +2,9 @@
 
 from crossbayes.backends.printing import HEADER, PythonPrinter, helpers_used
 from crossbayes.models.ir.program import Define, Draw, Factor, Observe, Program, Step
+from crossbayes.models.ir.transforms import Bounded
 from crossbayes.models.language.expressions import Distribution, Expr, Name
-from crossbayes.models.language.families import family_of
+from crossbayes.models.language.laws import family_of
 
 DISTRIBUTIONS = {
     "Normal": "dist.Normal({0}, {1})",
@@ -159,7 +160,7 @@ def _statement(step: Step, show: PythonPrinter) -> str:
         return "" if size is None else f"({show(size)},)"
 
     match step:
-        case Draw(name, size, prior, _, (lower, upper)):
+        case Draw(name, size, prior, _, Bounded((lower, upper), narrowed=True)):
             arguments = filter(None, [distribution(prior), show(lower), show(upper), shape(size)])
             return f'{name} = restricted("{name}", {", ".join(arguments)})'
         case Draw(name, size, prior):
@@ -170,6 +171,7 @@ def _statement(step: Step, show: PythonPrinter) -> str:
         case Observe(name, Name() as value, dist, _, False):
             return f'numpyro.sample("{name}", {distribution(dist)}, obs={show(value)})'
         case Observe(name, value, dist, _, subtracted):
-            return f'numpyro.factor("{name}", {"-" * subtracted}{distribution(dist)}.log_prob({show(value)}).sum())'
+            sign = "-" if subtracted else ""
+            return f'numpyro.factor("{name}", {sign}{distribution(dist)}.log_prob({show(value)}).sum())'
         case Factor(name, expr):
             return f'numpyro.factor("{name}", {show(expr)})'

@@ -1,49 +1,50 @@
-"""Starts a study's workers before anything heavy is imported here, and runs the job on them."""
+"""Backends as a job uses them. They start before anything heavy is imported here, so that both load side by side."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
 
-from crossbayes.backends.processes.workers import Worker, cores, workers_for
+from crossbayes.backends.processes.workers import cores, workers_for
+from crossbayes.backends.protocol import Model, Notify
 from crossbayes.backends.registry import REFERENCE
-from crossbayes.studies.load import Study
-
-if TYPE_CHECKING:
-    from crossbayes.inference.estimators.bridge import Sampler
-    from crossbayes.runners.run.job import Findings
+from crossbayes.models.ir.program import Cell
 
 type Progress = Callable[[str, str], None]  # a backend, and what it is doing
 
 
-def silent(backend: str, message: str) -> None:
+def silent(*notice: str) -> None:
     """Progress that nobody watches."""
 
 
-def sampler_on(worker: Worker, progress: Progress, sharing: int) -> "Sampler":
-    from crossbayes.inference.estimators.bridge import Sampler
+@dataclass(frozen=True)
+class Engine:
+    """A backend that is ready to work. `bind` compiles a cell, and its chains may use so many `cores`."""
 
-    worker.notify = partial(progress, worker.name)
-    return Sampler(worker.name, worker.bind, worker.notify, max(cores() // sharing, 1))
+    name: str
+    bind: Callable[[Cell], Model]
+    notify: Notify = silent
+    cores: int = 1
+
+
+@dataclass(frozen=True)
+class Samplers:
+    """The engines that have a sampler, by name. `stop` makes their pending calls fail, to end a job at once."""
+
+    engines: Mapping[str, Engine]
+    stop: Callable[[], None]
 
 
 @contextmanager
-def samplers_for(
-    names: tuple[str, ...], progress: Progress
-) -> Iterator[tuple[dict[str, "Sampler"], Callable[[], None]]]:
-    """The samplers, and a function that stops them."""
+def samplers_for(names: tuple[str, ...], progress: Progress) -> Iterator[Samplers]:
     with workers_for([name for name in names if name != REFERENCE]) as workers:
 
         def stop() -> None:
             for worker in workers.values():
                 worker.stop()
 
-        yield {name: sampler_on(worker, progress, len(workers)) for name, worker in workers.items()}, stop
-
-
-def launch(study: Study, progress: Progress = silent, **options: Any) -> "Findings":
-    with samplers_for(study.backends, progress) as (samplers, stop):
-        from crossbayes.inference.problem import Plan
-        from crossbayes.runners.run.job import Job, Options
-
-        return Job(Plan(study), samplers, Options(**options), stop).run()
+        engines = {}
+        for name, worker in workers.items():
+            worker.notify = partial(progress, name)
+            engines[name] = Engine(name, worker.bind, worker.notify, max(cores() // len(workers), 1))
+        yield Samplers(engines, stop)

@@ -1,4 +1,7 @@
-"""The process in which one backend runs. `workers.py` is the other end. The reference's only answers calls."""
+"""The program that a worker process runs: it loads one backend, and answers the requests of `workers.py`.
+
+A worker that is named after the reference loads no library. It is there to run functions that are sent to it.
+"""
 
 import os
 import shutil

@@ -21,13 +21,12 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+from crossbayes.arrays import Array, Batch
 from crossbayes.backends.cache import LIMIT, PROGRAMS
 from crossbayes.backends.protocol import Chains, Model, Notify, Settings, Start
 from crossbayes.backends.registry import REFERENCE, backend_named
 from crossbayes.errors import BackendError
-from crossbayes.models.ir.model import Array
 from crossbayes.models.ir.program import Cell
-from crossbayes.models.language.evaluate import Batch
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
 _idle: dict[str, list["Worker"]] = {}  # several of a name, if threads have used them side by side

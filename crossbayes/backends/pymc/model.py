@@ -20,9 +20,11 @@ from pymc.blocking import DictToArrayBijection
 from pymc.step_methods.hmc import quadpotential
 from pytensor.configparser import parse_config_string
 
+from crossbayes.arrays import Array, Batch
 from crossbayes.backends import printing
 from crossbayes.backends.cache import cached, code_in
 from crossbayes.backends.protocol import (
+    COMPILING,
     Chains,
     Notify,
     Settings,
@@ -36,9 +38,7 @@ from crossbayes.backends.protocol import (
 from crossbayes.backends.pymc import graphs
 from crossbayes.backends.pymc.numba_cache import remove_truncated
 from crossbayes.errors import BackendError
-from crossbayes.models.ir.model import Array
 from crossbayes.models.ir.program import Cell
-from crossbayes.models.language.evaluate import Batch
 
 sys.setrecursionlimit(50_000)  # pickling follows a graph to its full depth
 LINKER = pytensor.config.linker
@@ -72,7 +72,7 @@ class PyMCModel:
         key = (self.source, batched)
 
         def build(folder: Path) -> None:
-            self.notify("compiling")
+            self.notify(COMPILING)
             _loaded[key] = graphs.compile_function(self.source, self.cell, batched)
             (folder / "function").write_bytes(cloudpickle.dumps(_loaded[key]))
 
@@ -98,7 +98,7 @@ class PyMCModel:
 
     def _outputs(self, points: Array, keep: slice) -> list[Array]:
         function, names = self._compiled(batched=True)
-        ranks = ([0] * (1 + len(names)) + [self.cell.program.ranks[name] for name in self.cell.layout])[keep]
+        ranks = ([0] * (1 + len(names)) + [int(draw.size is not None) for draw in self.cell.program.draws])[keep]
         parts = []
         for batch in batches(np.ascontiguousarray(points), batch_size(self.cell)):
             outputs = zip(_bare(function)(batch, *self.arguments)[keep], ranks, strict=True)

@@ -10,10 +10,18 @@ from pymc.distributions.transforms import _default_transform
 from pymc.model.transform.conditioning import remove_value_transforms
 from pytensor.graph import ancestors, graph_replace
 
-from crossbayes.backends.native import Given, NativePosterior, NativeScores, Probes, python_model, users_code
+from crossbayes.arrays import Array
+from crossbayes.backends.native import (
+    Given,
+    NativePosterior,
+    NativeScores,
+    Probes,
+    improper_warning,
+    python_model,
+    users_code,
+)
 from crossbayes.backends.protocol import rejecting
 from crossbayes.errors import StudyError, listing
-from crossbayes.models.ir.model import Array
 
 
 def _to_unconstrained(model: Any) -> Any:
@@ -95,11 +103,7 @@ def _is_narrowed(model: Any, variable: Any) -> bool:
 
 def _warnings(model: Any) -> tuple[str, ...]:
     flat = [variable.name for variable in model.free_RVs if isinstance(variable.owner.op, pm.Flat | pm.HalfFlat)]
-    notes = (
-        [f"The prior of {listing(flat)} is improper: compare this evidence only with a model that shares it."]
-        if flat
-        else []
-    )
+    notes = list(improper_warning(flat))
     if model.potentials:
         notes.append(
             f"The potentials {listing(p.name for p in model.potentials)} are taken as they are, constants included."

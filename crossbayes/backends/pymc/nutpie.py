@@ -7,9 +7,9 @@ import numpy as np
 from nutpie import sample
 from nutpie.compiled_pyfunc import from_pyfunc
 
+from crossbayes.arrays import Array
 from crossbayes.backends.protocol import Chains, Settings, Start, is_correlated, phases
 from crossbayes.backends.pymc.model import PyMCModel
-from crossbayes.models.ir.model import Array
 
 
 class NutpieModel(PyMCModel):

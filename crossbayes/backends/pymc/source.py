@@ -2,9 +2,10 @@
 
 from crossbayes.backends.printing import HEADER, PythonPrinter, helpers_used
 from crossbayes.models.ir.program import Define, Draw, Factor, Observe, Program, Step
+from crossbayes.models.ir.transforms import Bounded
 from crossbayes.models.language.expressions import Distribution, Expr, Name
 
-# PyMC's class, and its keyword for each of the catalogue's arguments.
+# PyMC's class, and its keyword for each of the family's arguments.
 DISTRIBUTIONS = {
     "Normal": ("Normal", "mu", "sigma"),
     "Cauchy": ("Cauchy", "alpha", "beta"),
@@ -113,7 +114,7 @@ def _statement(step: Step, show: PythonPrinter, inputs: list[str]) -> str:
         return [] if size is None else [f"shape=({show(size)},)"]
 
     match step:
-        case Draw(name, size, prior, _, (lower, upper)):
+        case Draw(name, size, prior, _, Bounded((lower, upper), narrowed=True)):
             return f'{name} = restricted("{name}", {", ".join([call(prior), show(lower), show(upper), *shape(size)])})'
         case Draw(name, size, prior):
             return f"{name} = {call(prior, name, *shape(size))}"
@@ -122,8 +123,7 @@ def _statement(step: Step, show: PythonPrinter, inputs: list[str]) -> str:
         case Observe(name, Name(value), dist, _, False) if value in inputs:
             return call(dist, name, f"observed={value}")
         case Observe(name, value, dist, _, subtracted):
-            return (
-                f'pm.Potential("{name}", {"-" * subtracted}pm.logp({call(dist)}, {show(value)}, warn_rvs=False).sum())'
-            )
+            sign = "-" if subtracted else ""
+            return f'pm.Potential("{name}", {sign}pm.logp({call(dist)}, {show(value)}, warn_rvs=False).sum())'
         case Factor(name, expr):
             return f'pm.Potential("{name}", pt.as_tensor({show(expr)}))'

@@ -7,18 +7,19 @@ Each draw is taken from its prior between its bounds, and the product of the mas
 import numpy as np
 from scipy.special import log_ndtr
 
+from crossbayes.arrays import Array
+from crossbayes.backends.reference.families import formulas_of, tails_of
 from crossbayes.backends.reference.interpreter import score_step
-from crossbayes.backends.reference.log_scale import STRETCHED, StretchedDraws
-from crossbayes.backends.reference.tails import TAILS, log_mass, quantile_by_logs
-from crossbayes.models.ir.coordinates import bounds_of
-from crossbayes.models.ir.model import Array
+from crossbayes.backends.reference.log_scale import StretchedDraws
+from crossbayes.backends.reference.tails import log_mass, quantile_by_logs
 from crossbayes.models.ir.program import Cell, Define, Draw, expressions_of, steps_used
-from crossbayes.models.language.evaluate import batch_of, evaluate, total
+from crossbayes.models.language.evaluate import batch_of, evaluate
 from crossbayes.models.language.expressions import names_in
-from crossbayes.models.language.families import arguments_of
+from crossbayes.models.language.families import UNIT
+from crossbayes.models.language.kernels import total
+from crossbayes.models.language.laws import family_of, location_and_scale
 
 _FINEST = 1e-14  # a scale, over its location, at which draws round to the location and tie
-_COSTLY = ("Gamma", "InverseGamma", "Beta", "StudentT", "HalfStudentT")  # inverted by iteration
 
 
 class BoundedPrior:
@@ -28,7 +29,7 @@ class BoundedPrior:
         self.cell, self.steps = cell, steps_used(list(cell.program.steps), ())
         self.read = set(names_in(*(expr for step in self.steps for expr in expressions_of(step))))
         self.dimension = sum(cell.size_of(draw) for draw in cell.program.draws if draw.name in self.read)
-        self.is_costly = any(draw.prior.family in _COSTLY for draw in cell.program.draws)
+        self.is_costly = any(formulas_of(draw.prior).slow for draw in cell.program.draws)
         arguments = names_in(*(arg for draw in cell.program.draws for arg in draw.prior.args))
         self.is_hierarchical = not cell.inputs.keys() >= arguments.keys()
 
@@ -46,8 +47,8 @@ class BoundedPrior:
             lost[rows] = np.abs(np.exp(other) - np.exp(log_weights[rows])) > 1e-6
         with np.errstate(all="ignore"):
             for draw in self.cell.program.draws:
-                if draw.name in self.read and "loc" in (args := arguments_of(draw.prior)) and "scale" in args:
-                    loc, scale = (evaluate(args[key], draws.batch) for key in ("loc", "scale"))
+                if draw.name in self.read and (pair := location_and_scale(draw.prior)):
+                    loc, scale = (evaluate(each, draws.batch) for each in pair)
                     ties = scale < _FINEST * np.abs(loc)
                     lost |= ties.reshape(-1, ties.shape[-1]).any(axis=0)
         return log_weights, lost
@@ -71,20 +72,21 @@ class BoundedPrior:
         return np.nan_to_num(log_weights, nan=-np.inf, neginf=-np.inf), draws
 
     def _drawn(self, draw: Draw, draws: StretchedDraws, normal: Array) -> Array:
-        family, size = draw.prior.family, self.cell.size_of(draw)
+        stretched, size = formulas_of(draw.prior).stretched, self.cell.size_of(draw)
+        is_share = family_of(draw.prior).support == UNIT
         if not size:
             draws.batch[draw.name] = normal
             return np.zeros(1)
-        tails, args = STRETCHED.get(family) or TAILS[family], [evaluate(arg, draws.batch) for arg in draw.prior.args]
+        tails, args = stretched or tails_of(draw.prior), [evaluate(arg, draws.batch) for arg in draw.prior.args]
         lower, upper = (
-            draws.bound(end, family) if family in STRETCHED else evaluate(end, draws.batch) for end in bounds_of(draw)
+            draws.bound(end, is_share) if stretched else evaluate(end, draws.batch) for end in draw.transform.ends
         )
         if len(normal):
             value = quantile_by_logs(tails, args, lower, upper, log_ndtr(normal), log_ndtr(-normal))
             value[~np.isfinite(value)] = np.nan  # past the reach of the inverse
             draws.batch[draw.name] = value if draw.size is not None else value[0]
-            if family in STRETCHED:
-                draws.add(draw.name, family, draws.batch[draw.name])
+            if stretched:
+                draws.add(draw.name, is_share, draws.batch[draw.name])
         mass = log_mass(tails, args, lower, upper) if draw.bounds else np.zeros(1)
         mass = np.where(np.isnan(value), -np.inf, mass) if len(normal) else mass
         return total(np.broadcast_to(mass, (size, mass.shape[-1])))

@@ -1,4 +1,4 @@
-"""Log densities, element by element, with the points along the last axis."""
+"""The reference's own log densities, element by element, with the points along the last axis."""
 
 import math
 from collections.abc import Callable
@@ -6,30 +6,30 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import betaln, expit, gammaln, xlog1py, xlogy
 
+from crossbayes.arrays import Array
 from crossbayes.backends.reference import large_counts
 from crossbayes.backends.reference.large_counts import is_large, log_rising
-from crossbayes.models.ir.model import Array
-from crossbayes.models.language.evaluate import OPERATIONS
+from crossbayes.models.language.kernels import cholesky, indexed
 
 _LOG_2, _LOG_PI = math.log(2), math.log(math.pi)
 _LOG_ROOT_2PI = 0.5 * (_LOG_2 + _LOG_PI)
 _ZERO = np.zeros(1)
 
 
-def _normal(x: Array, loc: Array, scale: Array) -> Array:
+def normal(x: Array, loc: Array, scale: Array) -> Array:
     return np.square(x - loc) * (-0.5 / np.square(scale)) - (np.log(scale) + _LOG_ROOT_2PI)
 
 
-def _cauchy(x: Array, loc: Array, scale: Array) -> Array:
+def cauchy(x: Array, loc: Array, scale: Array) -> Array:
     return -np.log1p(np.square((x - loc) / scale)) - (np.log(scale) + _LOG_PI)
 
 
-def _student(x: Array, df: Array, loc: Array, scale: Array) -> Array:
+def student(x: Array, df: Array, loc: Array, scale: Array) -> Array:
     constant = betaln(df / 2, 0.5) + 0.5 * np.log(df) + np.log(scale)
     return np.log1p(np.square(x - loc) / (df * np.square(scale))) * (-(df + 1) / 2) - constant
 
 
-def _logistic(x: Array, loc: Array, scale: Array) -> Array:
+def logistic(x: Array, loc: Array, scale: Array) -> Array:
     z = np.abs((x - loc) / scale)
     return -z - 2 * np.log1p(np.exp(-z)) - np.log(scale)
 
@@ -42,9 +42,9 @@ def _softplus(x: Array) -> Array:
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
 
-def _multivariate_normal(x: Array, loc: Array, cov: Array) -> Array:
+def multivariate_normal(x: Array, loc: Array, cov: Array) -> Array:
     """`x` is one vector, or a matrix with one in each row."""
-    factor = OPERATIONS["cholesky"](cov)
+    factor = cholesky(cov)
     residuals = np.moveaxis(x - loc, -2, 0)
     solved: list[Array] = []
     for i, residual in enumerate(residuals):
@@ -54,12 +54,12 @@ def _multivariate_normal(x: Array, loc: Array, cov: Array) -> Array:
     )
 
 
-def _dirichlet(x: Array, concentration: Array) -> Array:
+def dirichlet(x: Array, concentration: Array) -> Array:
     constant = gammaln(concentration.sum(axis=0)) - gammaln(concentration).sum(axis=0)
     return xlogy(concentration - 1, x).sum(axis=-2) + constant
 
 
-def _multinomial(x: Array, n: Array, p: Array) -> Array:
+def multinomial(x: Array, n: Array, p: Array) -> Array:
     if is_large(n):
         score = large_counts.poisson(x, x.sum(axis=-2, keepdims=True) * p).sum(axis=-2) - large_counts.poisson(n, n)
     else:
@@ -67,34 +67,34 @@ def _multinomial(x: Array, n: Array, p: Array) -> Array:
     return np.where(x.sum(axis=-2) == n, score, -np.inf)
 
 
-def _binomial(k: Array, n: Array, p: Array) -> Array:
+def binomial(k: Array, n: Array, p: Array) -> Array:
     if is_large(n):
         return large_counts.binomial(k, n, p, 1 - p)
     return _log_ways(n, k) + xlogy(k, p) + xlog1py(np.maximum(n - k, 0), -p)
 
 
-def _binomial_logit(k: Array, n: Array, logit: Array) -> Array:
+def binomial_logit(k: Array, n: Array, logit: Array) -> Array:
     plain = _log_ways(n, k) - k * _softplus(-logit) - (n - k) * _softplus(logit)
     if is_large(n):
         return np.where(np.abs(logit) < 500, large_counts.binomial(k, n, expit(logit), expit(-logit)), plain)
     return plain
 
 
-def _beta_binomial(k: Array, n: Array, a: Array, b: Array) -> Array:
+def beta_binomial(k: Array, n: Array, a: Array, b: Array) -> Array:
     return _log_ways(n, k) + log_rising(a, k) + log_rising(b, np.maximum(n - k, 0)) - log_rising(a + b, n)
 
 
-def _poisson(k: Array, rate: Array) -> Array:
+def poisson(k: Array, rate: Array) -> Array:
     return large_counts.poisson(k, rate) if is_large(k) else xlogy(k, rate) - rate - gammaln(k + 1)
 
 
-def _gamma(x: Array, shape: Array, rate: Array) -> Array:
+def gamma(x: Array, shape: Array, rate: Array) -> Array:
     if is_large(shape):
         return large_counts.poisson(shape, rate * x) + np.log(shape) - np.log(x)
     return shape * np.log(rate) - gammaln(shape) + (shape - 1) * np.log(x) - rate * x
 
 
-def _beta(x: Array, a: Array, b: Array) -> Array:
+def beta(x: Array, a: Array, b: Array) -> Array:
     plain = xlogy(a - 1, x) + xlog1py(b - 1, -x) - betaln(a, b)
     if is_large(a, b):
         factor = np.log(a) + np.log(b) - np.log(a + b) - np.log(x) - np.log1p(-x)
@@ -103,49 +103,38 @@ def _beta(x: Array, a: Array, b: Array) -> Array:
     return plain
 
 
-def _discrete(x: Array, values: Array, weights: Array) -> Array:
+def discrete(x: Array, values: Array, weights: Array) -> Array:
     order = np.argsort(values[:, 0])
     position = order[np.searchsorted(values[:, 0], x, sorter=order).clip(max=len(order) - 1)]
-    mass = OPERATIONS["index"](weights, position) / weights.sum(axis=0)
+    mass = indexed(weights, position) / weights.sum(axis=0)
     return np.log(np.where(values[position, 0] == x, mass, 0))
 
 
-def _negative_binomial(k: Array, mean: Array, shape: Array) -> Array:
+def negative_binomial(k: Array, mean: Array, shape: Array) -> Array:
     ways = log_rising(shape, k) - gammaln(k + 1)
     return ways - shape * np.log1p(mean / shape) - xlog1py(k, shape / mean)
 
 
-DENSITIES: dict[str, Callable[..., Array]] = {
-    "Normal": _normal,
-    "Cauchy": _cauchy,
-    "StudentT": _student,
-    "Laplace": lambda x, loc, scale: -np.abs(x - loc) / scale - np.log(2 * scale),
-    "Logistic": _logistic,
-    "HalfNormal": lambda x, scale: _LOG_2 + _normal(x, _ZERO, scale),
-    "HalfCauchy": lambda x, scale: _LOG_2 + _cauchy(x, _ZERO, scale),
-    "HalfStudentT": lambda x, df, scale: _LOG_2 + _student(x, df, _ZERO, scale),
-    "LogNormal": lambda x, loc, scale: _normal(np.log(x), loc, scale) - np.log(x),
-    "Exponential": lambda x, rate: np.log(rate) - rate * x,
-    "Gamma": _gamma,
-    "InverseGamma": lambda x, shape, scale: (
-        shape * np.log(scale) - gammaln(shape) - (shape + 1) * np.log(x) - scale / x
-    ),
-    "Weibull": lambda x, shape, scale: np.log(shape / scale) + (shape - 1) * np.log(x / scale) - (x / scale) ** shape,
-    "Beta": _beta,
-    "Uniform": lambda x, lower, upper: np.where((x >= lower) & (x <= upper), -np.log(upper - lower), -np.inf),
-    "Dirichlet": _dirichlet,
-    "MultivariateNormal": _multivariate_normal,
-    "Multinomial": _multinomial,
-    "Bernoulli": lambda k, p: np.where(k == 1, np.log(p), np.log1p(-p)),
-    "BernoulliLogit": lambda k, logit: -_softplus((1 - 2 * k) * logit),
-    "Binomial": _binomial,
-    "BinomialLogit": _binomial_logit,
-    "BetaBinomial": _beta_binomial,
-    "Poisson": _poisson,
-    "NegativeBinomial": _negative_binomial,
-    "Categorical": lambda k, p: np.log(OPERATIONS["index"](p, np.rint(k))),
-    "Discrete": _discrete,
-    "Flat": np.zeros_like,
-    "HalfFlat": np.zeros_like,
-    "Jeffreys": lambda x: -np.log(x),
-}
+def laplace(x: Array, loc: Array, scale: Array) -> Array:
+    return -np.abs(x - loc) / scale - np.log(2 * scale)
+
+
+def folded(whole: Callable[..., Array]) -> Callable[..., Array]:
+    """The positive half of a symmetric density, whose last arguments are its location and its scale."""
+    return lambda x, *args: _LOG_2 + whole(x, *args[:-1], _ZERO, args[-1])
+
+
+def inverse_gamma(x: Array, shape: Array, scale: Array) -> Array:
+    return shape * np.log(scale) - gammaln(shape) - (shape + 1) * np.log(x) - scale / x
+
+
+def weibull(x: Array, shape: Array, scale: Array) -> Array:
+    return np.log(shape / scale) + (shape - 1) * np.log(x / scale) - (x / scale) ** shape
+
+
+def uniform(x: Array, lower: Array, upper: Array) -> Array:
+    return np.where((x >= lower) & (x <= upper), -np.log(upper - lower), -np.inf)
+
+
+def bernoulli_logit(k: Array, logit: Array) -> Array:
+    return -_softplus((1 - 2 * k) * logit)

@@ -1,18 +1,20 @@
 """Runs a lowered program in NumPy, for quadrature. The density check holds it against the model as written."""
 
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
-from crossbayes.backends.protocol import batch_size, batches, rejecting
-from crossbayes.backends.reference.densities import DENSITIES
-from crossbayes.models.ir.coordinates import complete, constrain
-from crossbayes.models.ir.model import Array
+from crossbayes.arrays import Array, Batch
+from crossbayes.backends.protocol import Model, batch_size, batches, rejecting
+from crossbayes.backends.reference.families import formulas_of
+from crossbayes.models.ir.coordinates import complete, constrain, parameters_of
 from crossbayes.models.ir.program import Cell, Draw, Factor, Observe
-from crossbayes.models.language.evaluate import Batch, batch_of, evaluate, total
-from crossbayes.models.language.expressions import Name
+from crossbayes.models.language.evaluate import batch_of, evaluate
+from crossbayes.models.language.expressions import Expr, Name
+from crossbayes.models.language.kernels import total
+from crossbayes.models.language.laws import family_of
 
-_HEAVY_TAILED = ("StudentT", "Cauchy")
 _MOST_WITH_OWN_PEAKS = 30  # observations; among more, the peak of a single one has no mass
 
 # Once a large block has been freed, glibc keeps the smaller ones instead of returning each batch's to the system
@@ -21,12 +23,15 @@ np.empty(2**21)
 
 
 def score_step(step: Draw | Observe | Factor, batch: Batch) -> Array:
+    def doubles(*exprs: Expr) -> list[Array]:
+        return [np.asarray(evaluate(expr, batch), dtype=float) for expr in exprs]  # a product of counts would overflow
+
     with np.errstate(all="ignore"):
         match step:
             case Draw(name, _, prior):
-                return total(DENSITIES[prior.family](batch[name], *[evaluate(arg, batch) for arg in prior.args]))
+                return total(formulas_of(prior).density(batch[name], *doubles(*prior.args)))
             case Observe(_, value, dist, _, subtracted):
-                score = total(DENSITIES[dist.family](*[evaluate(expr, batch) for expr in (value, *dist.args)]))
+                score = total(formulas_of(dist).density(*doubles(value, *dist.args)))
                 return -score if subtracted else score
             case Factor(_, expr):
                 return evaluate(expr, batch)
@@ -65,7 +70,7 @@ class Interpreter:
         for step, rows in self._outlying:
             given = [evaluate(expr, batch) for expr in (step.value, *step.dist.args)]
             chosen = [x[rows] if x.ndim > 1 and len(x) > 1 else x for x in given]
-            columns += list(np.broadcast_to(DENSITIES[step.dist.family](*chosen), (len(rows), len(points))))
+            columns += list(np.broadcast_to(formulas_of(step.dist).density(*chosen), (len(rows), len(points))))
         return np.column_stack(columns)
 
     @cached_property
@@ -73,7 +78,7 @@ class Interpreter:
         """The lowest and highest observations of each likelihood whose heavy tails give them peaks of their own."""
         inputs, found = batch_of(self.cell.inputs), []
         for step in self.scored:
-            if isinstance(step, Observe) and step.dist.family in _HEAVY_TAILED and isinstance(step.value, Name):
+            if isinstance(step, Observe) and family_of(step.dist).tails == "heavy" and isinstance(step.value, Name):
                 observed = inputs.get(step.value.id, np.zeros(1))
                 if observed.ndim == 2 and 1 < len(observed) <= _MOST_WITH_OWN_PEAKS:
                     found.append((step, np.array([observed.argmin(), observed.argmax()])))
@@ -116,3 +121,14 @@ class Interpreter:
     def values(self, points: Array) -> Batch:
         batch = constrain(self.cell, points)[0]
         return {draw.name: batch[draw.name] for draw in self.cell.program.draws}
+
+
+def interpreter(cell: Cell) -> Model:
+    """For code that takes any backend's model, and asks this one for densities and values only."""
+    return cast(Model, Interpreter(cell))
+
+
+def parameters_at(cell: Cell, points: Array) -> Batch:
+    """The model's own parameters at points in the reference's coordinates."""
+    flat = points if points.ndim == 2 else points.reshape(-1, cell.dimension)
+    return parameters_of(cell, Interpreter(cell).values(flat), len(flat))

@@ -6,7 +6,7 @@ Loader (2000), Fast and accurate computation of binomial probabilities. The othe
 import numpy as np
 from scipy.special import gammaln, xlogy
 
-from crossbayes.models.ir.model import Array
+from crossbayes.arrays import Array
 
 LARGE = 1e5  # below this the plain formulas lose less than 3e-10, and are quicker
 

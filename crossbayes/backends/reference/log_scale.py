@@ -9,10 +9,12 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy import special as sp
 
-from crossbayes.backends.reference.tails import TAILS, Tails, log1mexp
-from crossbayes.models.ir.model import Array
-from crossbayes.models.language.evaluate import OPERATIONS, Batch, evaluate
+from crossbayes.arrays import Array, Batch
+from crossbayes.backends.reference.tails import Tails, log1mexp
+from crossbayes.models.language.evaluate import evaluate
 from crossbayes.models.language.expressions import Apply, Expr, Name, Number, names_in
+from crossbayes.models.language.functions import FUNCTIONS
+from crossbayes.models.language.kernels import indexed
 
 _POWER_LAW = -100.0  # a log below which the leading term of a distribution function is exact (DLMF 8.7.1, 8.17.22)
 _PLAIN = 340.0  # the logs that a plain value keeps, so that its square is still a double
@@ -56,27 +58,24 @@ def _beta_from_below(log_p: Array, a: Array, b: Array) -> Array:
 
 
 # The distribution of a family's log; for Beta, of its logit.
-STRETCHED: dict[str, Tails] = {
-    "Gamma": Tails(
-        lambda y, shape, rate: _gamma_below(y + np.log(rate), shape),
-        lambda y, shape, rate: _gamma_above(y + np.log(rate), shape),
-        lambda log_p, shape, rate: _gamma_from_below(log_p, shape) - np.log(rate),
-        lambda log_q, shape, rate: _gamma_from_above(log_q, shape) - np.log(rate),
-    ),
-    "InverseGamma": Tails(
-        lambda y, shape, scale: _gamma_above(np.log(scale) - y, shape),
-        lambda y, shape, scale: _gamma_below(np.log(scale) - y, shape),
-        lambda log_p, shape, scale: np.log(scale) - _gamma_from_above(log_p, shape),
-        lambda log_q, shape, scale: np.log(scale) - _gamma_from_below(log_q, shape),
-    ),
-    "LogNormal": TAILS["Normal"],
-    "Beta": Tails(
-        _beta_below,
-        lambda y, a, b: _beta_below(-y, b, a),
-        _beta_from_below,
-        lambda log_q, a, b: -_beta_from_below(log_q, b, a),
-    ),
-}
+LOG_GAMMA = Tails(
+    lambda y, shape, rate: _gamma_below(y + np.log(rate), shape),
+    lambda y, shape, rate: _gamma_above(y + np.log(rate), shape),
+    lambda log_p, shape, rate: _gamma_from_below(log_p, shape) - np.log(rate),
+    lambda log_q, shape, rate: _gamma_from_above(log_q, shape) - np.log(rate),
+)
+LOG_INVERSE_GAMMA = Tails(
+    lambda y, shape, scale: _gamma_above(np.log(scale) - y, shape),
+    lambda y, shape, scale: _gamma_below(np.log(scale) - y, shape),
+    lambda log_p, shape, scale: np.log(scale) - _gamma_from_above(log_p, shape),
+    lambda log_q, shape, scale: np.log(scale) - _gamma_from_below(log_q, shape),
+)
+LOGIT_BETA = Tails(
+    _beta_below,
+    lambda y, a, b: _beta_below(-y, b, a),
+    _beta_from_below,
+    lambda log_q, a, b: -_beta_from_below(log_q, b, a),
+)
 
 
 @dataclass
@@ -95,30 +94,30 @@ class StretchedDraws:
     lost: Array = field(default_factory=lambda: np.zeros(1, dtype=bool))
     clipped: Array = field(default_factory=lambda: np.zeros(1, dtype=bool))
 
-    def add(self, name: str, family: str, stretched: Array) -> None:
-        self.logs[name] = sp.log_expit(stretched) if family == "Beta" else stretched
+    def add(self, name: str, is_share: bool, stretched: Array) -> None:
+        self.logs[name] = sp.log_expit(stretched) if is_share else stretched
         plain = self.logs[name].clip(-_PLAIN, _PLAIN)
         beyond = self.logs[name] - plain
         self.clipped = self.clipped | (beyond != 0).reshape(-1, beyond.shape[-1]).any(axis=0)
         self.batch[name] = np.exp(plain + np.arcsinh(beyond) if self.squeezed else plain)
-        if family == "Beta":
+        if is_share:
             self.logits[name] = stretched
 
-    def bound(self, expr: Expr, family: str) -> Array:
-        """On the family's stretched scale. Past the end of its support, that is infinite."""
+    def bound(self, expr: Expr, is_share: bool) -> Array:
+        """As a log, or for a share as a logit. Past the end of its support, that is infinite."""
         match expr:
-            case Name(name) if family == "Beta" and name in self.logits:
+            case Name(name) if is_share and name in self.logits:
                 return self.logits[name]
             case Name(name) if name in self.definitions:
-                return self.bound(self.definitions[name], family)
-            case Apply("-", (Number(1), other)) if family == "Beta":
-                return -self.bound(other, family)
+                return self.bound(self.definitions[name], is_share)
+            case Apply("-", (Number(1), other)) if is_share:
+                return -self.bound(other, is_share)
             case Apply("index", (base, position)):
-                return OPERATIONS["index"](self.bound(base, family), evaluate(position, self.batch))
+                return indexed(self.bound(base, is_share), evaluate(position, self.batch))
             case Apply(op, args) if op in _ORDER_KEEPING:
-                return OPERATIONS[op](*(self.bound(arg, family) for arg in args))
+                return FUNCTIONS[op].value(*(self.bound(arg, is_share) for arg in args))
         log = np.where(np.signbit(evaluate(expr, self.batch)), -np.inf, self._log_size(expr))
-        return np.where(log < 0, log - log1mexp(log), np.inf) if family == "Beta" else log
+        return np.where(log < 0, log - log1mexp(log), np.inf) if is_share else log
 
     def _log_size(self, expr: Expr) -> Array:
         match expr:
@@ -135,9 +134,9 @@ class StretchedDraws:
             case Apply("sqrt" | "square" as op, (inner,)):
                 return self._log_size(inner) * (0.5 if op == "sqrt" else 2)
             case Apply("index", (base, position)):
-                return OPERATIONS["index"](self._log_size(base), evaluate(position, self.batch))
+                return indexed(self._log_size(base), evaluate(position, self.batch))
             case Apply("list" | "concat" as op, parts):
-                return OPERATIONS[op](*map(self._log_size, parts))
+                return FUNCTIONS[op].value(*map(self._log_size, parts))
             case Apply("+", parts) if all((evaluate(part, self.batch) >= 0).all() for part in parts):
                 return np.logaddexp(*map(self._log_size, parts))
         log = np.log(np.abs(evaluate(expr, self.batch)))

@@ -3,30 +3,18 @@
 from collections.abc import Iterator, Mapping
 
 import numpy as np
-from scipy.special import gammaincinv, ndtri
 
-from crossbayes.backends.reference.densities import DENSITIES
-from crossbayes.backends.reference.tails import TAILS, quantile
-from crossbayes.models.ir.coordinates import between, bounds_of, steps_for_parameters
+from crossbayes.arrays import Array, Batch
+from crossbayes.backends.reference.families import continuous_draw, formulas_of
+from crossbayes.backends.reference.written import satisfies
+from crossbayes.models.ir.coordinates import steps_for_parameters
 from crossbayes.models.ir.finite_states import possible_values
-from crossbayes.models.ir.model import Array, Deterministic, Hypothesis, Parameter
+from crossbayes.models.ir.model import Deterministic, Hypothesis, Parameter, TypedModel
 from crossbayes.models.ir.program import Cell, Define, Draw
-from crossbayes.models.language.evaluate import OPERATIONS, Batch, batch_of, evaluate
-from crossbayes.models.language.expressions import Distribution
-from crossbayes.models.language.families import support_of
+from crossbayes.models.language.evaluate import batch_of, evaluate
+from crossbayes.models.language.laws import lists_its_values, support_of
 
-
-def continuous_draw(dist: Distribution, args: list[Array], lower: Array, upper: Array, uniform: Array) -> Array:
-    """For an improper prior, merely points of many sizes."""
-    if dist.family == "Dirichlet":
-        gammas = np.maximum(gammaincinv(args[0], uniform), 1e-300)
-        return gammas / gammas.sum(axis=0)
-    if dist.family == "MultivariateNormal":
-        return args[0] + OPERATIONS["@"](OPERATIONS["cholesky"](args[1]), ndtri(uniform))
-    if dist.family in TAILS:
-        return quantile(dist.family, args, lower, upper, uniform)
-    free = 2 * ndtri(uniform)
-    return between(np.sinh(free) if np.isinf(lower).all() and np.isinf(upper).all() else free, lower, upper)[0]
+_MOST_TRIES = 200  # batches of prior draws, to fill a region by rejection
 
 
 def draw_in_cell(cell: Cell, uniform: Array) -> Batch:
@@ -38,7 +26,7 @@ def draw_in_cell(cell: Cell, uniform: Array) -> Batch:
                 batch[step.name] = evaluate(step.expr, batch)
             elif isinstance(step, Draw):
                 args, (lower, upper) = (
-                    [evaluate(e, batch) for e in each] for each in (step.prior.args, bounds_of(step))
+                    [evaluate(e, batch) for e in each] for each in (step.prior.args, step.transform.ends)
                 )
                 own, used = uniform[used : used + cell.size_of(step)], used + cell.size_of(step)
                 value = continuous_draw(step.prior, args, lower, upper, own) if len(own) else own
@@ -73,29 +61,57 @@ def draw_as_written(hypothesis: Hypothesis, values: Mapping[str, Array], uniform
 def _pinned_draw(parameter: Parameter, hypothesis: Hypothesis, batch: Batch, uniform: Array) -> Array:
     """A draw whose free elements follow their distribution given the pinned ones."""
     prior, pins = parameter.prior, hypothesis.pins.get(parameter.name, {})
-    args = [evaluate(arg, batch) for arg in prior.args]
+    args = [evaluate(arg, batch) for arg in prior.base.args]
     lower, upper = (evaluate(end, batch) for end in support_of(prior))
     value = continuous_draw(prior, args, lower, upper, uniform)
     pinned, numbers = list(pins), np.array(list(pins.values()))[:, None]
-    if pins and prior.family == "Dirichlet":
-        value[pinned] = 0
-        return value * (1 - numbers.sum()) / value.sum(axis=0)
-    if pins and prior.family == "MultivariateNormal":
-        cov = np.moveaxis(args[1], -1, 0)
-        gain = cov[:, :, pinned] @ np.linalg.pinv(cov[:, pinned][:, :, pinned])
-        return value + (gain @ (numbers - value[pinned]).T[..., None])[..., 0].T
-    return value
+    match parameter.family.dependence if pins else "none":
+        case "none":
+            return value
+        case "shares":
+            value[pinned] = 0
+            return value * (1 - numbers.sum()) / value.sum(axis=0)
+        case "gaussian":
+            cov = np.moveaxis(args[1], -1, 0)
+            gain = cov[:, :, pinned] @ np.linalg.pinv(cov[:, pinned][:, :, pinned])
+            return value + (gain @ (numbers - value[pinned]).T[..., None])[..., 0].T
+    raise AssertionError(f"nothing says how to pin part of {prior.base.family}")
+
+
+def finite_weights(parameter: Parameter, position: int, states: Array, batch: Batch) -> Array:
+    """The prior weight of each state of one element, by state and point. They need not sum to one."""
+    args = [evaluate(arg, batch) for arg in parameter.prior.base.args]
+    if lists_its_values(parameter.prior):
+        return args[1]
+    own = [arg[position] if arg.ndim > 1 else arg for arg in args]
+    with np.errstate(all="ignore"):
+        return np.exp(formulas_of(parameter.prior).density(states[:, None], *own))
 
 
 def _finite(parameter: Parameter, batch: Batch, values: Mapping[str, Array], uniform: Array) -> Iterator[Array]:
-    args = [evaluate(arg, batch) for arg in parameter.prior.args]
     for position, share in enumerate(uniform):
         states = possible_values(parameter, position, values)
-        if parameter.prior.family == "Discrete":
-            weights = args[1]
-        else:
-            own = [arg[position] if arg.ndim > 1 else arg for arg in args]
-            weights = np.exp(DENSITIES[parameter.prior.family](states[:, None], *own))
+        weights = finite_weights(parameter, position, states, batch)
         below = np.cumsum(weights, axis=0) / weights.sum(axis=0)
         chosen = np.searchsorted(below[:, 0], share) if below.shape[1] == 1 else (below < share).sum(axis=0)
         yield states[chosen.clip(max=len(states) - 1)]
+
+
+def prior_draws(hypothesis: Hypothesis, values: dict[str, Array], count: int, rng: np.random.Generator) -> Batch | None:
+    """From a proper prior, inside the region; None if that is too small to hit."""
+    model = hypothesis.model
+    needed = model.ancestors(expr for parameter in model.parameters.values() for expr in parameter.expressions)
+    prior = TypedModel(
+        {name: entry for name, entry in model.definitions.items() if name in needed or name in model.parameters}, {}
+    )
+    size, kept, found = model.elements, [], 0
+    for _ in range(_MOST_TRIES):
+        drawn = draw_as_written(
+            Hypothesis("", "", hypothesis.at, prior, hypothesis.pins), values, rng.uniform(size=(size, count))
+        )
+        parameters = {name: drawn[name] for name in model.parameters}
+        inside = np.broadcast_to(satisfies(hypothesis, values, parameters), count)
+        kept.append({name: value[..., inside] for name, value in parameters.items()})
+        if (found := found + inside.sum()) >= count:
+            return {name: np.concatenate([part[name] for part in kept], axis=-1)[..., :count] for name in parameters}
+    return None

@@ -9,24 +9,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from crossbayes.arrays import Array, Batch
+from crossbayes.backends.reference.families import formulas_of, tails_of
 from crossbayes.backends.reference.large_counts import LARGE
 from crossbayes.backends.reference.tails import log_mass
 from crossbayes.backends.reference.written import log_parts, with_deterministics
-from crossbayes.models.ir.model import Array, Deterministic, Hypothesis, Model
+from crossbayes.models.ir.model import Deterministic, Hypothesis, TypedModel
 from crossbayes.models.ir.program import Term
-from crossbayes.models.language.evaluate import DISTURBANCE, Batch, disturbed, evaluate, total
-from crossbayes.models.language.expressions import ELEMENTWISE, Apply, Distribution, Expr, Number, call, rewrite
-from crossbayes.models.language.families import arguments_of, family_of, support_of
+from crossbayes.models.language.evaluate import evaluate
+from crossbayes.models.language.expressions import Apply, Expr, Law, Number, Truncated, call, rewrite
+from crossbayes.models.language.families import Role
+from crossbayes.models.language.kernels import DISTURBANCE, disturbed, total
+from crossbayes.models.language.laws import arguments_as, family_of, lists_its_values, support_of
 
 EPSILON = float(np.finfo(float).eps)
-_INEXACT = (*ELEMENTWISE, "@", "sum", "mean", "std", "sd")
 _REPEATS, _REPEATED_UP_TO = 4, 20_000  # elements; over more, the disturbances average out in one go
-_SHAPES = ("n", "a", "b", "df", "shape", "concentration")
-# Where the reference's own formula does not cancel: by family, these arguments and "value".
-_STABLE = {
-    **dict.fromkeys(("Binomial", "Poisson", "Multinomial", "Beta", "Gamma"), (*_SHAPES, "value")),
-    **dict.fromkeys(("BetaBinomial", "NegativeBinomial", "StudentT", "HalfStudentT"), ("a", "b", "shape", "df")),
-}
+
+_FEW_POINTS = 128  # among more, the usual change stands in for one that is small by chance
 
 
 @dataclass(frozen=True)
@@ -48,14 +47,15 @@ def rounding_of(
 ) -> Rounding:
     """`parts` are the log densities at these parameters, element by element."""
     model, batch = hypothesis.model, with_deterministics(hypothesis.model, values, parameters)
-    repeats = _REPEATS if max(part[..., 0].size for part in parts.values()) <= _REPEATED_UP_TO else 1
+    is_small = all(part[..., 0].size <= _REPEATED_UP_TO and part.shape[-1] <= _FEW_POINTS for part in parts.values())
+    repeats = _REPEATS if is_small else 1
     with np.errstate(all="ignore"):
         changes = [_change(hypothesis, values, parameters, parts, salt) for salt in range(repeats)]
         return Rounding(
             sum((total(np.abs(part)) for part in parts.values()), np.zeros(1)),
             np.max(changes, axis=0) / DISTURBANCE,
             cancelled(model, batch),
-            cancelled(model, batch, _STABLE),
+            cancelled(model, batch, here=True),
         )
 
 
@@ -65,10 +65,12 @@ def _change(
     model, seasoning = hypothesis.model, np.array([float(salt)])
 
     def inexact(node: Expr) -> Expr:
-        is_inexact = node.op in _INEXACT if isinstance(node, Apply) else isinstance(node, Number) and node.value % 1 > 0
+        is_inexact = (
+            not node.function.exact if isinstance(node, Apply) else isinstance(node, Number) and node.value % 1 > 0
+        )
         return call("disturbed", node, salt) if is_inexact else node
 
-    def rough(dist: Distribution) -> Distribution:
+    def rough(dist: Law) -> Law:
         return dist.map(lambda expr: rewrite(expr, inexact))
 
     definitions = {
@@ -77,9 +79,9 @@ def _change(
         else replace(entry, prior=rough(entry.prior))
         for name, entry in model.definitions.items()
     }
-    roughened = Model(definitions, {name: rough(dist) for name, dist in model.likelihoods.items()})
+    roughened = TypedModel(definitions, {name: rough(dist) for name, dist in model.likelihoods.items()})
     moved = {name: disturbed(value, seasoning) for name, value in parameters.items()}
-    for name in (name for name in moved if model.parameters[name].prior.family == "Dirichlet"):
+    for name in (name for name, each in model.parameters.items() if each.family.dependence == "shares"):
         # An element of a simplex may be one minus the others, so its rounding is not relative to its size.
         moved[name] = parameters[name] + np.abs(moved[name] / parameters[name].clip(min=1e-300) - (moved[name] > 0))
     data = {name: disturbed(value, seasoning[0]) for name, value in values.items()}
@@ -91,25 +93,29 @@ def _change(
     return change
 
 
-def cancelled(model: Model, batch: Batch, stable: Mapping[str, tuple[str, ...]] | None = None) -> Array:
-    """The size of the terms that cancel inside the densities."""
+def cancelled(model: TypedModel, batch: Batch, here: bool = False) -> Array:
+    """The size of the terms that cancel inside the densities: in the usual formulas, or `here` in the reference's."""
     size = np.zeros(1)
     for name, dist in [(name, p.prior) for name, p in model.parameters.items()] + list(model.likelihoods.items()):
-        large = {key: evaluate(arg, batch) for key, arg in arguments_of(dist).items() if key in _SHAPES}
-        large |= {"value": batch[name]} if family_of(dist).support == "count" else {}
-        if dist.truncated:
+        roles: tuple[Role, ...] = ("trials", "shape")
+        large: list[tuple[str, Array]] = [
+            (role, evaluate(x, batch)) for role in roles for x in arguments_as(dist, role)
+        ]
+        if family_of(dist).discrete and not lists_its_values(dist):
+            large.append(("outcome", batch[name]))
+        if isinstance(dist, Truncated):
             size = size + total(np.broadcast_to(1.0, batch[name].shape) * _tail_areas_over_mass(dist, batch))
-        for key, value in large.items():
-            value = np.minimum(np.abs(value), LARGE if key in (stable or {}).get(dist.family, ()) else np.inf)
+        for role, value in large:
+            value = np.minimum(np.abs(value), LARGE if here and role in formulas_of(dist).stable else np.inf)
             repeats = max(np.prod(batch[name].shape[:-1]) / np.prod(value.shape[:-1]), 1)
             size = size + repeats * total(value * np.log(2 + value))
     return size
 
 
-def _tail_areas_over_mass(dist: Distribution, batch: Batch) -> Array:
+def _tail_areas_over_mass(dist: Law, batch: Batch) -> Array:
     """A truncation's mass is a difference of tail areas, and loses digits if it is far smaller than they are."""
-    args = [evaluate(arg, batch) for arg in dist.args]
+    args = [evaluate(arg, batch) for arg in dist.base.args]
     lower, upper = (evaluate(end, batch) for end in support_of(dist))
-    least, most = (evaluate(end, batch) for end in support_of(Distribution(dist.family, dist.args)))
-    area = np.minimum(log_mass(dist.family, args, least, upper), log_mass(dist.family, args, lower, most))
-    return np.nan_to_num(np.exp(area - log_mass(dist.family, args, lower, upper)), posinf=0)
+    least, most = (evaluate(end, batch) for end in support_of(dist.base))
+    area = np.minimum(log_mass(tails_of(dist), args, least, upper), log_mass(tails_of(dist), args, lower, most))
+    return np.nan_to_num(np.exp(area - log_mass(tails_of(dist), args, lower, upper)), posinf=0)

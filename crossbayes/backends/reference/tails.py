@@ -1,4 +1,4 @@
-"""Distribution functions and their inverses, accurate in both tails."""
+"""The reference's own distribution functions and their inverses, accurate in both tails."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special as sp
 
-from crossbayes.models.ir.model import Array
+from crossbayes.arrays import Array
 
 
 @dataclass(frozen=True)
@@ -23,14 +23,23 @@ def log1mexp(x: Array) -> Array:
     return np.where(x > -0.693, np.log(-np.expm1(x)), np.log1p(-np.exp(x)))
 
 
-def _symmetric(log_cdf: Callable[..., Array], inverse: Callable[..., Array]) -> Tails:
-    """From the standard form; the arguments end with the location and the scale."""
+def located(
+    log_below: Callable[..., Array],
+    log_above: Callable[..., Array],
+    from_below: Callable[..., Array],
+    from_above: Callable[..., Array],
+) -> Tails:
+    """From those of the standard form. The family's arguments end with its location and its scale."""
     return Tails(
-        lambda x, *a: log_cdf(*a[:-2], (x - a[-2]) / a[-1]),
-        lambda x, *a: log_cdf(*a[:-2], (a[-2] - x) / a[-1]),
-        lambda log_p, *a: a[-2] + a[-1] * inverse(*a[:-2], log_p),
-        lambda log_p, *a: a[-2] - a[-1] * inverse(*a[:-2], log_p),
+        lambda x, *a: log_below(*a[:-2], (x - a[-2]) / a[-1]),
+        lambda x, *a: log_above(*a[:-2], (x - a[-2]) / a[-1]),
+        lambda log_p, *a: a[-2] + a[-1] * from_below(*a[:-2], log_p),
+        lambda log_q, *a: a[-2] + a[-1] * from_above(*a[:-2], log_q),
     )
+
+
+def _symmetric(log_cdf: Callable[..., Array], inverse: Callable[..., Array]) -> Tails:
+    return located(log_cdf, lambda *a: log_cdf(*a[:-1], -a[-1]), inverse, lambda *a: -inverse(*a))
 
 
 def _by_survival(log_above: Callable[..., Array], from_above: Callable[..., Array]) -> Tails:
@@ -58,66 +67,59 @@ def _plain(*functions: Callable[..., Array]) -> Tails:
     return Tails(*logs, *inverses)
 
 
-_NORMAL = _symmetric(sp.log_ndtr, sp.ndtri_exp)
-_CAUCHY = _symmetric(lambda z: np.log(np.arctan2(1, -z) / np.pi), lambda log_p: -1 / np.tan(np.pi * np.exp(log_p)))
-_STUDENT = _symmetric(lambda df, z: np.log(sp.stdtr(df, z)), lambda df, log_p: sp.stdtrit(df, np.exp(log_p)))
+NORMAL = _symmetric(sp.log_ndtr, sp.ndtri_exp)
+CAUCHY = _symmetric(lambda z: np.log(np.arctan2(1, -z) / np.pi), lambda log_p: -1 / np.tan(np.pi * np.exp(log_p)))
+STUDENT = _symmetric(lambda df, z: np.log(sp.stdtr(df, z)), lambda df, log_p: sp.stdtrit(df, np.exp(log_p)))
 
-TAILS: dict[str, Tails] = {
-    "Normal": _NORMAL,
-    "Cauchy": _CAUCHY,
-    "StudentT": _STUDENT,
-    "Laplace": _symmetric(
-        lambda z: np.where(z < 0, z - np.log(2), np.log1p(-0.5 * np.exp(-z))),
-        lambda log_p: np.where(log_p < -np.log(2), log_p + np.log(2), -np.log(2) - log1mexp(log_p)),
-    ),
-    "Logistic": _symmetric(sp.log_expit, lambda log_p: log_p - log1mexp(log_p)),
-    "HalfNormal": _folded(_NORMAL),
-    "HalfCauchy": _folded(_CAUCHY),
-    "HalfStudentT": _folded(_STUDENT),
-    "LogNormal": Tails(
-        lambda x, loc, scale: sp.log_ndtr((np.log(x) - loc) / scale),
-        lambda x, loc, scale: sp.log_ndtr((loc - np.log(x)) / scale),
-        lambda log_p, loc, scale: np.exp(loc + scale * sp.ndtri_exp(log_p)),
-        lambda log_p, loc, scale: np.exp(loc - scale * sp.ndtri_exp(log_p)),
-    ),
-    "Exponential": _by_survival(lambda x, rate: -rate * x, lambda log_p, rate: -log_p / rate),
-    "Weibull": _by_survival(
-        lambda x, k, scale: -((x / scale) ** k), lambda log_p, k, scale: scale * (-log_p) ** (1 / k)
-    ),
-    "Gamma": _plain(
-        lambda x, a, rate: sp.gammainc(a, rate * x),
-        lambda x, a, rate: sp.gammaincc(a, rate * x),
-        lambda p, a, rate: sp.gammaincinv(a, p) / rate,
-        lambda p, a, rate: sp.gammainccinv(a, p) / rate,
-    ),
-    "InverseGamma": _plain(
-        lambda x, a, scale: sp.gammaincc(a, scale / x),
-        lambda x, a, scale: sp.gammainc(a, scale / x),
-        lambda p, a, scale: scale / sp.gammainccinv(a, p),
-        lambda p, a, scale: scale / sp.gammaincinv(a, p),
-    ),
-    "Beta": _plain(
-        lambda x, a, b: sp.betainc(a, b, x),
-        lambda x, a, b: sp.betaincc(a, b, x),
-        lambda p, a, b: sp.betaincinv(a, b, p),
-        lambda p, a, b: sp.betainccinv(a, b, p),
-    ),
-    "Uniform": _plain(
-        lambda x, lower, upper: (x - lower) / (upper - lower),
-        lambda x, lower, upper: (upper - x) / (upper - lower),
-        lambda p, lower, upper: lower + p * (upper - lower),
-        lambda p, lower, upper: upper - p * (upper - lower),
-    ),
-    "Poisson": _plain(lambda k, rate: sp.pdtr(k, rate), lambda k, rate: sp.pdtrc(k, rate)),
-    "Binomial": _plain(
-        lambda k, n, p: np.where(k < n, sp.betaincc(k + 1, n - k, p), 1),
-        lambda k, n, p: np.where(k < n, sp.betainc(k + 1, n - k, p), 0),
-    ),
-    "NegativeBinomial": _plain(
-        lambda k, mean, shape: sp.betainc(shape, k + 1, shape / (mean + shape)),
-        lambda k, mean, shape: sp.betaincc(shape, k + 1, shape / (mean + shape)),
-    ),
-}
+LAPLACE = _symmetric(
+    lambda z: np.where(z < 0, z - np.log(2), np.log1p(-0.5 * np.exp(-z))),
+    lambda log_p: np.where(log_p < -np.log(2), log_p + np.log(2), -np.log(2) - log1mexp(log_p)),
+)
+LOGISTIC = _symmetric(sp.log_expit, lambda log_p: log_p - log1mexp(log_p))
+HALF_NORMAL = _folded(NORMAL)
+HALF_CAUCHY = _folded(CAUCHY)
+HALF_STUDENT = _folded(STUDENT)
+LOG_NORMAL = Tails(
+    lambda x, loc, scale: sp.log_ndtr((np.log(x) - loc) / scale),
+    lambda x, loc, scale: sp.log_ndtr((loc - np.log(x)) / scale),
+    lambda log_p, loc, scale: np.exp(loc + scale * sp.ndtri_exp(log_p)),
+    lambda log_p, loc, scale: np.exp(loc - scale * sp.ndtri_exp(log_p)),
+)
+EXPONENTIAL = _by_survival(lambda x, rate: -rate * x, lambda log_p, rate: -log_p / rate)
+WEIBULL = _by_survival(lambda x, k, scale: -((x / scale) ** k), lambda log_p, k, scale: scale * (-log_p) ** (1 / k))
+GAMMA = _plain(
+    lambda x, a, rate: sp.gammainc(a, rate * x),
+    lambda x, a, rate: sp.gammaincc(a, rate * x),
+    lambda p, a, rate: sp.gammaincinv(a, p) / rate,
+    lambda p, a, rate: sp.gammainccinv(a, p) / rate,
+)
+INVERSE_GAMMA = _plain(
+    lambda x, a, scale: sp.gammaincc(a, scale / x),
+    lambda x, a, scale: sp.gammainc(a, scale / x),
+    lambda p, a, scale: scale / sp.gammainccinv(a, p),
+    lambda p, a, scale: scale / sp.gammaincinv(a, p),
+)
+BETA = _plain(
+    lambda x, a, b: sp.betainc(a, b, x),
+    lambda x, a, b: sp.betaincc(a, b, x),
+    lambda p, a, b: sp.betaincinv(a, b, p),
+    lambda p, a, b: sp.betainccinv(a, b, p),
+)
+UNIFORM = _plain(
+    lambda x, lower, upper: (x - lower) / (upper - lower),
+    lambda x, lower, upper: (upper - x) / (upper - lower),
+    lambda p, lower, upper: lower + p * (upper - lower),
+    lambda p, lower, upper: upper - p * (upper - lower),
+)
+POISSON = _plain(lambda k, rate: sp.pdtr(k, rate), lambda k, rate: sp.pdtrc(k, rate))
+BINOMIAL = _plain(
+    lambda k, n, p: np.where(k < n, sp.betaincc(k + 1, n - k, p), 1),
+    lambda k, n, p: np.where(k < n, sp.betainc(k + 1, n - k, p), 0),
+)
+NEGATIVE_BINOMIAL = _plain(
+    lambda k, mean, shape: sp.betainc(shape, k + 1, shape / (mean + shape)),
+    lambda k, mean, shape: sp.betaincc(shape, k + 1, shape / (mean + shape)),
+)
 
 
 def _areas(tails: Tails, args: Sequence[Array], lower: Array, upper: Array) -> tuple[Array, Array, Array]:
@@ -136,16 +138,16 @@ def _areas(tails: Tails, args: Sequence[Array], lower: Array, upper: Array) -> t
     return below_lower, np.where(large > small, large + log1mexp(small - large), -np.inf), above_upper
 
 
-def log_mass(family: str | Tails, args: Sequence[Array], lower: Array, upper: Array) -> Array:
+def log_mass(tails: Tails, args: Sequence[Array], lower: Array, upper: Array) -> Array:
     """log P(lower <= X <= upper), for bounds inside the support."""
     with np.errstate(all="ignore"):
-        return _areas(TAILS[family] if isinstance(family, str) else family, args, lower, upper)[1]
+        return _areas(tails, args, lower, upper)[1]
 
 
-def quantile(family: str, args: Sequence[Array], lower: Array, upper: Array, share: Array) -> Array:
+def quantile(tails: Tails, args: Sequence[Array], lower: Array, upper: Array, share: Array) -> Array:
     """The value that has this share of the interval's mass below it."""
     with np.errstate(divide="ignore"):
-        return quantile_by_logs(TAILS[family], args, lower, upper, np.log(share), np.log1p(-share))
+        return quantile_by_logs(tails, args, lower, upper, np.log(share), np.log1p(-share))
 
 
 def quantile_by_logs(

@@ -1,21 +1,29 @@
-"""Scores a hypothesis as it was written, at values of the model's own parameters."""
+"""Computes the log density of a hypothesis as the user wrote it, without any pass.
+
+Every program that a backend runs is held against this.
+"""
 
 from collections.abc import Mapping
+from typing import assert_never
 
 import numpy as np
 from scipy.special import expit, log_ndtr
 
-from crossbayes.backends.reference.densities import DENSITIES
+from crossbayes.arrays import Array, Batch
+from crossbayes.backends.reference.densities import dirichlet, multivariate_normal
+from crossbayes.backends.reference.families import FORMULAS, formulas_of, tails_of
 from crossbayes.backends.reference.tails import log_mass
-from crossbayes.models.ir.model import Array, Deterministic, Hypothesis, Model, Parameter
+from crossbayes.models.ir.model import Deterministic, Hypothesis, Parameter, TypedModel
 from crossbayes.models.ir.program import Term
-from crossbayes.models.language.evaluate import OPERATIONS, Batch, batch_of, evaluate, total
-from crossbayes.models.language.expressions import Apply, Distribution, Expr, Name, Number, call
-from crossbayes.models.language.families import family_of, support_of
+from crossbayes.models.language.evaluate import batch_of, evaluate
+from crossbayes.models.language.expressions import Apply, Distribution, Expr, Law, Name, Number, Truncated, call
+from crossbayes.models.language.functions import FUNCTIONS
+from crossbayes.models.language.kernels import indexed, total
+from crossbayes.models.language.laws import family_of, support_of
 
 
 def with_deterministics(
-    model: Model, values: Mapping[str, Array], parameters: Batch, only: set[str] | None = None
+    model: TypedModel, values: Mapping[str, Array], parameters: Batch, only: set[str] | None = None
 ) -> Batch:
     batch = batch_of(values) | parameters
     for name, entry in model.definitions.items():
@@ -30,7 +38,7 @@ def satisfies(hypothesis: Hypothesis, values: Mapping[str, Array], parameters: B
     for name, pinned in hypothesis.pins.items():
         elements = parameters[name].reshape(-1, parameters[name].shape[-1])
         for position, value in pinned.items():
-            inside &= OPERATIONS["=="](elements[position], np.array([value]))
+            inside &= FUNCTIONS["=="].value(elements[position], np.array([value]))
     if hypothesis.region is not None:
         needed = hypothesis.model.ancestors([hypothesis.region], through_priors=False)
         inside &= evaluate(hypothesis.region, with_deterministics(hypothesis.model, values, parameters, needed)).astype(
@@ -73,35 +81,44 @@ def _prior(parameter: Parameter, hypothesis: Hypothesis, batch: Batch) -> Array:
     pinned = sorted(hypothesis.pins.get(parameter.name, {}))
     if not free:
         return np.zeros(1)
-    if pinned and parameter.prior.family == "Dirichlet":
-        concentration, left = evaluate(parameter.prior.args[0], batch), 1 - value[pinned].sum(axis=0)
-        return DENSITIES["Dirichlet"](value[free] / left, concentration[free]) - (len(free) - 1) * np.log(left)
-    if pinned and parameter.prior.family == "MultivariateNormal":
-        loc, cov = (np.moveaxis(evaluate(arg, batch), -1, 0) for arg in parameter.prior.args)
-        gain = cov[:, free][:, :, pinned] @ np.linalg.pinv(np.nan_to_num(cov[:, pinned][:, :, pinned]))
-        mean = loc[:, free] + (gain @ (value.T[:, pinned] - loc[:, pinned])[..., None])[..., 0]
-        rest = cov[:, free][:, :, free] - gain @ cov[:, pinned][:, :, free]
-        return DENSITIES["MultivariateNormal"](value[free], mean.T, np.moveaxis(rest, 0, -1))
-    scores = _score(value, parameter.prior, hypothesis.model, batch)
-    return scores[free] if pinned else scores
+    match parameter.family.dependence if pinned else "none":
+        case "none":
+            scores = _score(value, parameter.prior, hypothesis.model, batch)
+            return scores[free] if pinned else scores
+        case "shares":
+            concentration, left = evaluate(parameter.prior.base.args[0], batch), 1 - value[pinned].sum(axis=0)
+            return dirichlet(value[free] / left, concentration[free]) - (len(free) - 1) * np.log(left)
+        case "gaussian":
+            loc, cov = (np.moveaxis(evaluate(arg, batch), -1, 0) for arg in parameter.prior.base.args)
+            gain = cov[:, free][:, :, pinned] @ np.linalg.pinv(np.nan_to_num(cov[:, pinned][:, :, pinned]))
+            mean = loc[:, free] + (gain @ (value.T[:, pinned] - loc[:, pinned])[..., None])[..., 0]
+            rest = cov[:, free][:, :, free] - gain @ cov[:, pinned][:, :, free]
+            return multivariate_normal(value[free], mean.T, np.moveaxis(rest, 0, -1))
+    raise AssertionError(f"nothing says how to pin part of {parameter.prior.base.family}")
 
 
-def _score(value: Array, dist: Distribution, model: Model, batch: Batch) -> Array:
-    args = [evaluate(arg, batch) for arg in dist.args]
-    if dist.family in ("Bernoulli", "Binomial") and (logit := _logit(dist.args[-1], model, batch)) is not None:
-        scores = DENSITIES[dist.family + "Logit"](value, *args[:-1], logit)
+def _score(value: Array, law: Law, model: TypedModel, batch: Batch) -> Array:
+    base, family = law.base, family_of(law)
+    args = [evaluate(arg, batch) for arg in base.args]
+    if family.with_logit and (logit := _logit(base.args[-1], model, batch)) is not None:
+        scores = FORMULAS[family.with_logit].density(value, *args[:-1], logit)
         args[-1] = expit(logit)
     else:
-        scores = DENSITIES[dist.family](value, *args)
-    if family_of(dist).multivariate:
+        scores = formulas_of(law).density(value, *args)
+    if family.multivariate:
         return scores
-    lower, upper = (evaluate(end, batch) for end in support_of(dist))
-    if dist.truncated:
-        scores = scores - log_mass(dist.family, args, lower, upper)
+    lower, upper = (evaluate(end, batch) for end in support_of(law))
+    match law:
+        case Distribution():
+            pass
+        case Truncated():
+            scores = scores - log_mass(tails_of(law), args, lower, upper)
+        case _:
+            assert_never(law)
     return np.where((value >= lower) & (value <= upper), scores, -np.inf)
 
 
-def _logit(probability: Expr, model: Model, batch: Batch) -> Array | None:
+def _logit(probability: Expr, model: TypedModel, batch: Batch) -> Array | None:
     """The log odds of expit(x) or Phi(x), which stay exact where the probability rounds to 0 or 1."""
     match probability:
         case Name(name) if isinstance(entry := model.definitions.get(name), Deterministic):
@@ -113,7 +130,7 @@ def _logit(probability: Expr, model: Model, batch: Batch) -> Array | None:
         case Apply("Phi", (x,)):
             return log_ndtr(evaluate(x, batch)) - log_ndtr(evaluate(call("neg", x), batch))
         case Apply("index", (base, position)) if (odds := _logit(base, model, batch)) is not None:
-            return OPERATIONS["index"](odds, evaluate(position, batch))
+            return indexed(odds, evaluate(position, batch))
         case Apply("-", (Number(1), other)) if (odds := _logit(other, model, batch)) is not None:
             return -odds
     return None

@@ -14,21 +14,29 @@ import numpy as np
 import orjson
 import pyarrow.csv
 
+from crossbayes.arrays import Array, Batch, chunk_length
 from crossbayes.backends.cache import Entry, cached
-from crossbayes.backends.protocol import Chains, Notify, Settings, Start, batches, is_correlated, phases, rejecting
+from crossbayes.backends.protocol import (
+    COMPILING,
+    Chains,
+    Notify,
+    Settings,
+    Start,
+    batches,
+    is_correlated,
+    phases,
+    rejecting,
+)
 from crossbayes.backends.stan import toolchain
 from crossbayes.backends.stan.source import scored_steps, stan_data, stan_source
 from crossbayes.errors import BackendError
 from crossbayes.models.ir.coordinates import constrain, unconstrain
-from crossbayes.models.ir.model import Array
 from crossbayes.models.ir.program import Cell
-from crossbayes.models.language.evaluate import Batch
 
 cmdstanpy.utils.get_logger().setLevel(logging.CRITICAL)
 
 _CPP_OPTIONS = {"O": 1}  # compiles a third faster than O3, and samples as fast
 _EXECUTABLE = "model"
-_NUMBERS_IN_A_CALL = 2_000_000
 _SMALLEST_ADAPTED_VARIANCE = 1e-4  # Stan adds about 1e-5 to every variance that it estimates
 
 
@@ -52,7 +60,7 @@ def compiled(source: str, notify: Notify) -> Executable:
     tools = toolchain.ready(notify)
 
     def build(folder: Path) -> None:
-        notify("compiling")
+        notify(COMPILING)
         with tempfile.TemporaryDirectory() as scratch:  # make cannot take every character that a user's path may have
             (file := Path(scratch, f"{_EXECUTABLE}.stan")).write_text(source, encoding="utf-8")
             try:
@@ -83,9 +91,7 @@ def log_prob(executable: str, data: Path, points: Array, jacobian: bool = True) 
         given, written = Path(scratch, "points.json"), Path(scratch, "scores.csv")
         command = [executable, "log_prob", f"unconstrained_params={given}", f"jacobian={int(jacobian)}"]
         command += ["data", f"file={data}", "output", f"file={written}", "sig_figs=17"]
-        for whole_batch in batches(
-            np.clip(np.nan_to_num(points), -1e300, 1e300), _NUMBERS_IN_A_CALL // points.shape[1]
-        ):
+        for whole_batch in batches(np.clip(np.nan_to_num(points), -1e300, 1e300), chunk_length(points.shape[1])):
             size, done = len(whole_batch), 0
             while done < len(whole_batch):
                 batch = np.ascontiguousarray(whole_batch[done : done + size])

@@ -8,11 +8,11 @@ from typing import Any
 import cmdstanpy
 import numpy as np
 
+from crossbayes.arrays import Array
 from crossbayes.backends.native import Given, NativePosterior, NativeScores, Probes, lacking
 from crossbayes.backends.stan import toolchain
 from crossbayes.backends.stan.model import compiled, log_prob, read_table
 from crossbayes.errors import BackendError, Place, StudyError, listing
-from crossbayes.models.ir.model import Array
 from crossbayes.models.language.labels import Labels
 
 
@@ -52,9 +52,9 @@ def _check_keeps_constants(model: Any) -> tuple[str, ...]:
             Place(str(model.stan_file)),
         )
     unscored = [name for name in info["parameters"] if not re.search(rf"_lpdf\s*\(\s*(\w+\s*\(\s*)?{name}\b", code)]
-    return (
-        f"No prior was found for {listing(unscored)}: Stan gives it the density 1, which is not normalised.",
-    ) * bool(unscored)
+    if not unscored:
+        return ()
+    return (f"No prior was found for {listing(unscored)}: Stan gives it the density 1, which is not normalised.",)
 
 
 def native_posterior(model: Any, fit: Any, data: Any) -> NativePosterior:

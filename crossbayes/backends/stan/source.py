@@ -5,8 +5,8 @@ import textwrap
 
 from crossbayes.backends.printing import HEADER, helpers_used
 from crossbayes.errors import BackendError
-from crossbayes.models.ir.coordinates import bounds_of
-from crossbayes.models.ir.program import Cell, Define, Draw, Factor, Input, Observe, Program, rank_of
+from crossbayes.models.ir.program import Cell, Define, Draw, Factor, Input, Observe, Program, shape_of_step
+from crossbayes.models.ir.transforms import Bounded, Simplex
 from crossbayes.models.language.expressions import (
     ATOMIC,
     Apply,
@@ -20,7 +20,8 @@ from crossbayes.models.language.expressions import (
     precedence,
     substitute,
 )
-from crossbayes.models.language.families import is_infinite
+from crossbayes.models.language.laws import is_infinite
+from crossbayes.models.language.shapes import Combined, Extent, Size
 
 # {x} is the value and {n} the number of its elements. `target +=` keeps the constants that `~` would drop.
 DISTRIBUTIONS = {
@@ -194,22 +195,31 @@ def _declaration(entry: Input) -> list[str]:
     return [*(f"int {dim};" for dim in dims), f"{kind} {entry.name};{note}"]
 
 
+def _size(size: Size) -> str:
+    """One that Stan can work out without computing the value."""
+    match size:
+        case int():
+            return str(size)
+        case Extent(name, axis, rank):
+            return f"{'size' if rank == 1 else ('rows', 'cols')[axis]}({name})"
+        case Combined(op, parts):
+            return " + ".join(map(_size, parts)) if op == "+" else " * ".join(f"({_size(part)})" for part in parts)
+
+
 class _Printer:
     def __init__(self, program: Program) -> None:
-        self.program = program
         self.inputs = {entry.name for entry in program.inputs}
         self.definitions = {step.name: step.expr for step in program.steps if isinstance(step, Define)}
 
-    def rank(self, expr: Expr) -> int:
-        return rank_of(expr, self.program.ranks)
-
     def parameter(self, draw: Draw) -> str:
         size = "" if draw.size is None else f"[{self(draw.size)}]"
-        if draw.prior.family == "Dirichlet":
-            return f"simplex{size} {draw.name};"
-        ends = zip(("lower", "upper"), bounds_of(draw), strict=True)
-        bounds = ", ".join(f"{key}={self(self._inlined(end))}" for key, end in ends if not is_infinite(end))
-        return f"{'vector' if size else 'real'}{f'<{bounds}>' if bounds else ''}{size} {draw.name};"
+        match draw.transform:
+            case Simplex():
+                return f"simplex{size} {draw.name};"
+            case Bounded(ends):
+                pairs = zip(("lower", "upper"), ends, strict=True)
+                bounds = ", ".join(f"{key}={self(self._inlined(end))}" for key, end in pairs if not is_infinite(end))
+                return f"{'vector' if size else 'real'}{f'<{bounds}>' if bounds else ''}{size} {draw.name};"
 
     def _inlined(self, expr: Expr) -> Expr:
         """A bound can name only data and earlier parameters."""
@@ -217,43 +227,24 @@ class _Printer:
         return substitute(expr, {name: self._inlined(self.definitions[name]) for name in defined})
 
     def definition(self, step: Define) -> str:
-        dims = self._dims(step.expr)
-        kind = ("real", "vector[{}]", "matrix[{}, {}]")[len(dims)].format(*dims)
+        sizes = [_size(axis.size) for axis in step.expr.shape.axes]
+        kind = ("real", "vector[{}]", "matrix[{}, {}]")[len(sizes)].format(*sizes)
         return f"{kind} {step.name} = {self(step.expr)};"
-
-    def _dims(self, expr: Expr) -> list[str]:
-        """Sizes that Stan can work out without computing the value."""
-        if not (rank := self.rank(expr)):
-            return []
-        match expr:
-            case Apply("index", (base, position)):
-                return self._dims(position) + self._dims(base)[1:]
-            case Apply("@", (left, right)):
-                return self._dims(left)[:-1] + self._dims(right)[1:]
-            case Apply("list", items):
-                return [str(len(items)), *self._dims(items[0])]
-            case Apply("concat" | "flatten", parts):
-                return [" + ".join(" * ".join(f"({dim})" for dim in self._dims(part)) or "1" for part in parts)]
-            case Apply("transpose" | "diagonal", (matrix,)):
-                return self._dims(matrix)[::-1][:rank]
-            case Apply(_, args):
-                return self._dims(max(args, key=self.rank))
-        return [f"size({self(expr)})"] if rank == 1 else [f"rows({self(expr)})", f"cols({self(expr)})"]
 
     def statement(self, step: Draw | Observe | Factor) -> str:
         match step:
             case Draw(name, size, prior):
-                density = self._density(Name(name), prior)
+                density = self._density(Name(name, declared=shape_of_step(step)), prior)
                 # Stan checks the arguments of an empty vector too, and a pinned scale may be zero.
                 guarded = size is not None and not self.inputs.issuperset(names_in(*prior.args))
                 return density and (f"if (size({name}) > 0) " if guarded else "") + f"target += {density};"
             case Observe(_, value, dist, _, subtracted):
-                return f"target += {'-' * subtracted}{self._density(value, dist)};"
+                return f"target += {'-' if subtracted else ''}{self._density(value, dist)};"
             case Factor(_, expr):
                 return f"target += {self(expr)};"
 
     def _density(self, value: Expr, dist: Distribution) -> str:
-        rank = self.rank(value)
+        rank = value.shape.rank
         shown = f"rows_of({self(value)})" if rank == 2 else self(value)
         count = f"size({shown}) * " if rank else ""
         return DISTRIBUTIONS[dist.family].format(*map(self, dist.args), x=shown, n=count)
@@ -271,7 +262,7 @@ class _Printer:
             case Apply("whole" | "position" as op, (Number(value),)):
                 return str(round(value) + (op == "position"))
             case Apply():
-                return self._application(expr, [self.rank(arg) for arg in expr.args])
+                return self._application(expr, [arg.shape.rank for arg in expr.args])
             case Label():
                 raise AssertionError("the checker resolves labels")
 
@@ -293,7 +284,7 @@ class _Printer:
                 )
                 return form.format(self._atom(left), self._atom(right))
             case "index", (base, position):
-                return f"{self._atom(base)}[{self(position)}]" + "'" * (ranks == [2, 0])
+                return f"{self._atom(base)}[{self(position)}]" + ("'" if ranks == [2, 0] else "")
             case "list", items:
                 return f"[{', '.join(self._atom(item) + "'" for item in items)}]" if ranks[0] else self._column(items)
             case "concat", parts:
@@ -302,7 +293,7 @@ class _Printer:
                     text = f"append_row({part}, {text})"
                 return text
             case "inc_beta", args if any(ranks):
-                size = self._dims(expr)[0]
+                size = _size(expr.shape.axes[0].size)
                 vectors = [self(a) if r else f"rep_vector({self(a)}, {size})" for a, r in zip(args, ranks, strict=True)]
                 return f"inc_betas({', '.join(vectors)})"
         return OPERATIONS[expr.op].format(*map(self, expr.args))

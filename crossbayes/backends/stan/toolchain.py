@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -11,7 +12,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from crossbayes.backends.cache import cache_root, code_in, processor
-from crossbayes.backends.protocol import Notify
+from crossbayes.backends.protocol import Announcement, Notify
 from crossbayes.errors import BackendError
 
 VERSION = "2.39"
@@ -63,6 +64,12 @@ def existing() -> Toolchain | None:
     return next(filter(None, map(_toolchain_at, homes)), None)
 
 
+def installed_version() -> str | None:
+    with suppress(BackendError):  # a wrong CMDSTAN is reported as the backend's failure
+        return toolchain.version if (toolchain := existing()) else None
+    return None
+
+
 def describe() -> str:
     if toolchain := existing():
         return f"CmdStan {toolchain.version} in {toolchain.home}"
@@ -86,7 +93,8 @@ def _install(notify: Notify) -> Toolchain:
         prefix.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(prefix.parent / "cmdstan.lock"):
             if not (prefix / "installed").exists():
-                notify(f"Installing CmdStan {VERSION} and its compiler into {prefix}. This happens once (210 MB).")
+                what = f"Installing CmdStan {VERSION} and its compiler into {prefix}. This happens once (210 MB)."
+                notify(Announcement(what))
                 shutil.rmtree(prefix, ignore_errors=True)
                 asyncio.run(_download(prefix))
                 (prefix / "installed").touch()

@@ -11,15 +11,16 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
+from crossbayes.arrays import Array, chunk_length
 from crossbayes.evidence.bridge.proposal import Proposal, candidate_proposals
 from crossbayes.evidence.diagnostics import ess_mean, pareto_k, weight_ess
-from crossbayes.evidence.estimate import Array, Estimate, LogDensity, log_sum_exp
+from crossbayes.evidence.estimate import Estimate, LogDensity, log_sum_exp
+from crossbayes.evidence.reasons import Reason
 from crossbayes.evidence.sobol import SobolReplicates
 
 REPLICATES = 8
 BASE_POINTS, MOST_POINTS = 2048, 16384  # in each replicate of each half
 _CHEAP = 2**23  # points in a replicate times the cost of a density
-_NUMBERS_IN_A_BATCH = 2**21
 _FEWEST_EFFECTIVE_POINTS = 200
 
 
@@ -72,7 +73,7 @@ def bridge(
         with np.errstate(all="ignore"):
             folds = [_Fold(log_density, fit, held, scales, inside, rng) for fit, held in (halves, halves[::-1])]
     except np.linalg.LinAlgError:
-        reason = "the draws do not spread in every direction, so no proposal could be fitted"
+        reason = Reason("weak_bridge", "the draws do not spread in every direction, so no proposal could be fitted")
         return Bridge(Estimate(float(np.median(posterior.log_density)), math.inf, reason), 0, 0.0)
     first = count = int(2 ** np.floor(np.log2(np.clip(_CHEAP / cost, 128, BASE_POINTS))))
     while True:
@@ -84,7 +85,7 @@ def bridge(
         count *= 2
     efficiency = min(fold.efficiency for fold in folds)
     if abs(one.value - other.value) > 8 * both.error + 1e-12 * abs(one.value):
-        estimate = estimate.flagged("the two halves of the draws give different answers")
+        estimate = estimate.flagged(Reason("weak_bridge", "the two halves of the draws give different answers"))
     return Bridge(estimate, 2 * REPLICATES * count, efficiency)
 
 
@@ -118,7 +119,7 @@ class _Fold:
 
     def extended_to(self, count: int) -> Estimate:
         dimension = len(self.proposal.order)
-        size = 2 ** int(np.log2(max(_NUMBERS_IN_A_BATCH // REPLICATES // dimension, 1)))
+        size = 2 ** int(np.log2(chunk_length(REPLICATES * dimension)))
         while missing := count - self.log_weights.shape[1]:
             with np.errstate(all="ignore"):
                 points, log_q = self.proposal.place(ndtri(_flat(self.sobol.more(min(missing, size)))))
@@ -135,7 +136,7 @@ class _Fold:
         drawn, held = (np.exp(np.clip(logs - shift, -np.inf, 300)) for logs in (self.log_weights, self.held))
         self.efficiency = weight_ess(drawn) / drawn.size
         if not drawn.any():
-            return Estimate(shift, math.inf, "the proposal does not overlap the posterior")
+            return Estimate(shift, math.inf, Reason("weak_bridge", "the proposal does not overlap the posterior"))
         # Meng and Wong's weight, lowered by as much as the Sobol points beat independent ones.
         weight = self.ess / drawn.size
         total, settled = _fixed_point(drawn, held, weight)
@@ -147,20 +148,20 @@ class _Fold:
         from_draws = (self.held_inside * weight * held / (weight * held + total))[..., None]
         share = from_proposal.mean() + from_draws.mean()
         if share == 0:
-            return Estimate(-math.inf, math.inf, "no point falls inside the region")
+            return Estimate(-math.inf, math.inf, Reason("weak_bridge", "no point falls inside the region"))
         variance = from_proposal.mean(axis=1).var(ddof=1) / REPLICATES + from_draws.var() / ess_mean(from_draws)[0]
         overlap = (total / (weight * held + total)).mean()
         error = math.sqrt(variance) / share / overlap + 1e-14 * abs(shift)
         return Estimate(shift + math.log(total * share), error, self._doubt(from_proposal, settled))
 
-    def _doubt(self, terms: Array, settled: bool) -> str | None:
+    def _doubt(self, terms: Array, settled: bool) -> Reason | None:
         if not settled:
-            return "the bridge did not settle"
+            return Reason("weak_bridge", "the bridge did not settle")
         if weight_ess(terms) < _FEWEST_EFFECTIVE_POINTS:
             where = "overlap the posterior" if self.inside is None else "fall inside the region"
-            return f"too few of the proposal's points {where}"
+            return Reason("weak_bridge", f"too few of the proposal's points {where}")
         if weight_ess(terms) < 0.02 * self.is_inside.sum() and pareto_k(terms.ravel()) > 0.7:
-            return "a few points carry most of the bridge's weight"
+            return Reason("weak_bridge", "a few points carry most of the bridge's weight")
         return None
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr
 
-from crossbayes.evidence.estimate import Array
+from crossbayes.arrays import Array
 
 _EDGES = ndtr(np.linspace(-3.8, 3.8, 64))
 

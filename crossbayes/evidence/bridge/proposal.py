@@ -11,8 +11,8 @@ from typing import Protocol
 
 import numpy as np
 
+from crossbayes.arrays import Array
 from crossbayes.evidence.bridge.marginals import SinhArcsinh, fit_sinh_arcsinh
-from crossbayes.evidence.estimate import Array
 
 _MOST_SCALES = 6
 _MOST_STRETCHED, _MOST_STRETCHING_FEATURES, _WEAKEST_STRETCH = 150, 9, 0.02

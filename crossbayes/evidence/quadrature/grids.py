@@ -13,7 +13,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbayes.evidence.estimate import Array, LogDensity, log_sum_exp, shares
+from crossbayes.arrays import Array
+from crossbayes.evidence.estimate import LogDensity, log_sum_exp, shares
 from crossbayes.evidence.modes import Mode
 from crossbayes.evidence.quadrature.lattice import flood, log_stretch, neighbours, stretched, unstretched
 
@@ -57,7 +58,7 @@ class Refined:
     error: float
 
 
-class Part:
+class ModeShare:
     """The share of the integrand that one mode's grid takes: each point goes to the grid that is finest there."""
 
     def __init__(self, log_density: LogDensity, mode: Mode, modes: Sequence[Mode]) -> None:

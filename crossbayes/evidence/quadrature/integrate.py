@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from crossbayes.evidence.estimate import Array, Estimate, LogDensity, log_sum, shares
+from crossbayes.arrays import Array
+from crossbayes.evidence.estimate import Estimate, LogDensity, log_sum, shares
 from crossbayes.evidence.modes import Mode
 from crossbayes.evidence.quadrature import nested
-from crossbayes.evidence.quadrature.grids import Budget, Grid, Part
+from crossbayes.evidence.quadrature.grids import Budget, Grid, ModeShare
 from crossbayes.evidence.quadrature.lines import Guide
+from crossbayes.evidence.reasons import Reason
 
 MOST_DIMENSIONS = 5
 GOAL = 2e-7
@@ -20,7 +22,7 @@ _MOST_NESTED_POINTS = 8e7
 _MOST_GRIDS, _MOST_MODES = 4, 8  # the modes that get a grid, where nesting can take over and where it cannot
 _WORST = 3e-3  # error, past which the error itself is not trusted
 _POINTS_FOR_QUANTILES = 20_000
-_NOT_CONVERGED = "the quadrature did not converge"
+_NOT_CONVERGED = Reason("not_converged", "the quadrature did not converge")
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,9 @@ def integrate(
         return _judged(gridded, worst)
     gap = other.estimate - gridded.estimate
     if gridded.estimate.error < worst and gap.value < -5 * gap.error:  # a grid can lose mass, but not invent it
-        return replace(gridded, estimate=gridded.estimate.flagged("two kinds of quadrature disagree"))
+        return replace(
+            gridded, estimate=gridded.estimate.flagged(Reason("estimates_disagree", "two kinds of quadrature disagree"))
+        )
     improved = other.estimate.error < gridded.estimate.error or gap.value > 5 * gap.error
     return _judged(other if improved and other.estimate.error < worst else gridded, worst)
 
@@ -95,7 +99,7 @@ def _judged(integral: Integral, worst: float) -> Integral:
 
 def _on_grids(log_density: LogDensity, modes: Sequence[Mode], budget: Budget, hasty: bool) -> Integral:
     """If `hasty`, one part that fails is enough to give up."""
-    parts = [Part(log_density, mode, modes) for mode in modes]
+    parts = [ModeShare(log_density, mode, modes) for mode in modes]
     with np.errstate(all="ignore"):
         results = [parts[0].refined(budget)]
         if hasty and results[0].error > 0.01:
@@ -104,7 +108,11 @@ def _on_grids(log_density: LogDensity, modes: Sequence[Mode], budget: Budget, ha
     found = [(part, each) for part, each in zip(parts, results, strict=True) if each.grid.log_total > -math.inf]
     estimate = log_sum([Estimate(each.log_total, each.error) for _, each in found])
     if any(each.grid.cut_off for each in results):
-        estimate = Estimate(estimate.value, 1.0, f"{_NOT_CONVERGED}: the density may not fall off, or may be improper")
+        estimate = Estimate(
+            estimate.value,
+            1.0,
+            Reason("not_converged", f"{_NOT_CONVERGED}: the density may not fall off, or may be improper"),
+        )
     masses = shares([each.grid.log_total for _, each in found])
 
     def joined(rules: Sequence[tuple[Array, Array]], masses: Array) -> Rule:

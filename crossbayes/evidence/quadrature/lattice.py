@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbayes.evidence.estimate import Array
+from crossbayes.arrays import Array
 
 _STRETCH = 3.0
 _REACH = 45 * _STRETCH

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.polynomial.chebyshev import chebvander
 
-from crossbayes.evidence.estimate import Array
+from crossbayes.arrays import Array
 
 # From each point's line and place to a row: its log value, and then those of any factors of it.
 type Rough = Callable[[Array, Array], Array]

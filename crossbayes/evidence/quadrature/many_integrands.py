@@ -1,6 +1,6 @@
 """Quadrature for many integrands of one kind at once, such as one model under many data sets.
 
-It is the stretched trapezoidal rule of `quadrature`, with each integrand in the frame of its own mode and the nodes
+It is the stretched trapezoidal rule of `grids.py`, with each integrand in the frame of its own mode and the nodes
 shared. Three interleaved grids give the value, and the spread among those and a few more its error.
 What is in any doubt gets no value here.
 """
@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from crossbayes.evidence.estimate import Array
+from crossbayes.arrays import Array
 from crossbayes.evidence.modes import Densities, Peaks, climb
 from crossbayes.evidence.quadrature.lattice import flood, log_stretch, stretched
 

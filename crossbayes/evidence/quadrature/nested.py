@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from crossbayes.evidence.estimate import Array, Estimate, LogDensity, shares
+from crossbayes.arrays import Array
+from crossbayes.evidence.estimate import Estimate, LogDensity, shares
 from crossbayes.evidence.quadrature.lines import Guide, Scan, integrate_lines, scan
 
 MOST_DIMENSIONS = 3

@@ -1,50 +1,46 @@
-"""Savage-Dickey estimates, for the hypotheses in which the reference is nested or which are nested in it."""
+"""Bayes factors from one set of chains, where one hypothesis is the other with some parameters pinned."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from crossbayes.backends.reference.densities import DENSITIES
+from crossbayes.backends.processes.engines import Engine
+from crossbayes.backends.reference.families import formulas_of
 from crossbayes.evidence.estimate import Estimate
 from crossbayes.evidence.savage_dickey import kernel_density_ratio, savage_dickey
-from crossbayes.inference.estimators.bridge import Sampler
+from crossbayes.inference.estimators.protocol import Finding, first_fit
 from crossbayes.inference.fits import Fit
-from crossbayes.inference.problem import Plan
-from crossbayes.models.ir.coordinates import bounds_of
+from crossbayes.inference.inquiry import Inquiry
+from crossbayes.inference.problem import Problem
 from crossbayes.models.ir.model import Hypothesis
 from crossbayes.models.ir.program import Cell
 from crossbayes.models.language.evaluate import batch_of, evaluate
-from crossbayes.models.language.expressions import names_in
+from crossbayes.models.language.expressions import Distribution, names_in
 
 
 @dataclass(frozen=True)
-class Ratio:
-    """A log Bayes factor against the reference that comes from the draws of `alternative` alone."""
+class SavageDickey:
+    """Each problem's chains serve as the alternative's, for the nulls that are compared with it."""
 
-    backend: str
-    method: str
-    hypothesis: str
-    alternative: str
-    log_bf: Estimate
+    inquiry: Inquiry
+    kernel_density: bool = False
 
-
-def ratios_from(plan: Plan, fit: Fit, sampler: Sampler, kernel_density: bool) -> Iterator[Ratio]:
-    """Those that have this fit's hypothesis as the alternative."""
-    reference, alternative = plan.listed[0], fit.hypothesis
-    for null in plan.listed[1:] if alternative is reference else [reference] if alternative in plan.listed else []:
-        # The alternative's draws have the parameters that the null leaves idle, so its density must have them too.
-        stated = null if null.idle <= alternative.idle else null.as_stated
-        if (ratio := _conditional_ordinate(plan, fit, stated, sampler)) is None:
-            continue
-        found = {"savage_dickey": ratio - plan.log_mass[alternative.name] + plan.log_mass[null.name]}
-        if kernel_density and (smoothed := _kernel_density(plan, fit, stated)):
-            found["savage_dickey_kde"] = smoothed
-        for method, log_bf in found.items():
-            if null is reference:
-                yield Ratio(fit.backend, method, alternative.name, alternative.name, log_bf)
-            else:
-                yield Ratio(fit.backend, method, null.name, alternative.name, Estimate(0.0) - log_bf)
+    def estimate(self, problem: Problem, engine: Engine, earlier: Sequence[Finding]) -> Iterator[Finding]:
+        (denominator, *others), alternative = self.inquiry.listed, problem.hypothesis
+        if not (fit := first_fit(earlier)) or alternative not in self.inquiry.listed:
+            return
+        for null in others if alternative is denominator else [denominator]:
+            # The alternative's draws have the parameters that the null leaves idle, so its density must have them too.
+            stated = null if null.idle <= alternative.idle else null.as_stated
+            if (ratio := _conditional_ordinate(problem, fit, stated, engine)) is None:
+                continue
+            ratios = {"savage_dickey": ratio}
+            if self.kernel_density and (smoothed := _kernel_density(problem, fit, stated)):
+                ratios["savage_dickey_kde"] = smoothed
+            for method, each in ratios.items():
+                name, value = (alternative.name, each) if null is denominator else (null.name, Estimate(0.0) - each)
+                yield Finding(name, engine.name, method, value, (alternative.name,), against=denominator.name)
 
 
 def _tested_elements(alternative: Hypothesis, null: Hypothesis) -> list[tuple[str, int]] | None:
@@ -59,7 +55,7 @@ def _tested_elements(alternative: Hypothesis, null: Hypothesis) -> list[tuple[st
 
 def _tested_coordinates(wide: Cell, narrow: Cell, alternative: Hypothesis, null: Hypothesis) -> list[int] | None:
     """The coordinates that the null's cell lacks, if the rest are the same ones with the same bounds."""
-    if wide.leftover or narrow.leftover or wide.walled or narrow.walled:
+    if any(cell.leftover or cell.walled or cell.program.recovery for cell in (wide, narrow)):
         return None
     tested: list[int] = []
     for draw in wide.program.draws:
@@ -67,7 +63,7 @@ def _tested_coordinates(wide: Cell, narrow: Cell, alternative: Hypothesis, null:
         if wide.program == narrow.program:
             kept = narrow.size_of(draw)
         elif any(
-            each.bounds or each.prior.family == "Dirichlet" for each in (*wide.program.draws, *narrow.program.draws)
+            each.bounds or not each.transform.elementwise for each in (*wide.program.draws, *narrow.program.draws)
         ):
             return None
         else:  # a pin on a multivariate normal has a program of its own
@@ -80,28 +76,28 @@ def _tested_coordinates(wide: Cell, narrow: Cell, alternative: Hypothesis, null:
             if len(free) != len(own):  # some elements of the vector have slots of their own
                 return None
             tested += [axis for axis, i in zip(own, free, strict=True) if i in null.pins[draw.term.name]]
-        given = [name for name in names_in(*bounds_of(draw)) if name in wide.inputs and wide.inputs[name].ndim == 0]
+        given = [name for name in names_in(*draw.transform.ends) if name in wide.inputs and wide.inputs[name].ndim == 0]
         if wide.program == narrow.program and any(wide.inputs[name] != narrow.inputs[name] for name in given):
             return None
     return tested
 
 
-def _conditional_ordinate(plan: Plan, fit: Fit, null: Hypothesis, sampler: Sampler) -> Estimate | None:
+def _conditional_ordinate(problem: Problem, fit: Fit, null: Hypothesis, engine: Engine) -> Estimate | None:
     if len(fit.cells) != 1 or not _tested_elements(fit.hypothesis, null):
         return None
     wide = fit.cells[0]
-    narrow = plan.cells(null, wide.form)
+    narrow = problem.workings.cells(null, wide.part.form)
     if wide.posterior is None or len(narrow) != 1 or (narrow[0].states is not None and narrow[0].dimension):
         return None
     if not (tested := _tested_coordinates(wide.cell, narrow[0], fit.hypothesis, null)):
         return None
     estimate = savage_dickey(
-        wide.model.evaluate, sampler.bind(narrow[0]).evaluate, wide.posterior.points, tested, wide.cell.cost
+        wide.model.evaluate, engine.bind(narrow[0]).evaluate, wide.posterior.points, tested, wide.cell.cost
     )
     return estimate.flagged(wide.estimate.reason)
 
 
-def _kernel_density(plan: Plan, fit: Fit, null: Hypothesis) -> Estimate | None:
+def _kernel_density(problem: Problem, fit: Fit, null: Hypothesis) -> Estimate | None:
     """For one tested number with a plain prior, as in the tutorials."""
     (name, position), *others = _tested_elements(fit.hypothesis, null) or []
     model, sample = null.model, fit.cells[0].sample
@@ -110,12 +106,12 @@ def _kernel_density(plan: Plan, fit: Fit, null: Hypothesis) -> Estimate | None:
         others
         or fit.hypothesis.region
         or not sample
-        or prior.truncated
+        or not isinstance(prior, Distribution)
         or model.parameters[name].shape.dims
         or model.ancestors(prior.args)
     ):
         return None
     value = null.pins[name][position]
-    batch = batch_of(plan.values)
-    log_prior = DENSITIES[prior.family](np.array([value]), *(evaluate(arg, batch) for arg in prior.args))
+    batch = batch_of(problem.values)
+    log_prior = formulas_of(prior).density(np.array([value]), *(evaluate(arg, batch) for arg in prior.args))
     return kernel_density_ratio(sample.parameters[name].reshape(sample.chains, -1), value, float(log_prior[0]))

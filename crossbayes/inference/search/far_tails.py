@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from crossbayes.arrays import Array
 from crossbayes.backends.reference.interpreter import Interpreter
 from crossbayes.evidence.modes import climb, evaluations_per_start, holding
 from crossbayes.inference.search.survey import Survey
-from crossbayes.models.ir.model import Array
 
 _LOG_RUNGS = np.array([3.0, 6, 12, 20, 30])  # added to a log or a logit
 _PLAIN_RUNGS = np.array([1e1, 1e2, 1e3, 1e6, 1e9])  # in standard deviations

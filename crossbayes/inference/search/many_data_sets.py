@@ -1,20 +1,23 @@
-"""Looks for a second mode in each of many data sets, since quadrature around one mode would leave it out."""
+"""Screens many data sets at once for a second mode, which quadrature around the first would leave out.
+
+It uses the starts and the climb of `survey.py`. A data set in which anything turns up is then surveyed by itself.
+"""
 
 from collections import Counter
 
 import numpy as np
 
+from crossbayes.arrays import Array
 from crossbayes.backends.reference.interpreter import Interpreter
 from crossbayes.backends.reference.prior import elements_of
 from crossbayes.evidence.modes import Peaks
 from crossbayes.evidence.quadrature.many_integrands import rivalled
-from crossbayes.inference.search.starts import Terrain, along_axes, approached
-from crossbayes.models.ir.model import Array, Deterministic, Hypothesis, Parameter
+from crossbayes.inference.search.starts import Terrain, approached, beside
+from crossbayes.models.ir.model import Deterministic, Hypothesis, Parameter
 from crossbayes.models.ir.program import Cell
 from crossbayes.models.language.expressions import Apply, Expr, Name, walk
+from crossbayes.models.language.laws import family_of
 
-_HEAVY_TAILED = ("StudentT", "Cauchy", "HalfStudentT", "HalfCauchy")  # as likelihoods, they let outliers make modes
-_FOLDING = ("**", "square", "abs", "std", "sd")
 _PILOT = 4
 _NEAR_A_CLIFF = 16.0  # in the log, below the mode
 _POOL, _HIGHEST, _FROM_PRIOR, _AROUND = 256, 8, 12, 4  # starts for each data set
@@ -32,13 +35,13 @@ def invites_modes(hypothesis: Hypothesis) -> bool:
                 found += uses(entry.expr)
             elif isinstance(entry, Parameter):
                 found[entry.name] += 1
-            elif isinstance(node, Apply) and node.op in _FOLDING:
+            elif isinstance(node, Apply) and not node.function.monotone:
                 found.update(model.parameters_in(node))
         return found
 
     dists = [*model.likelihoods.values(), *(parameter.prior for parameter in model.parameters.values())]
     repeated = any(count > 1 for dist in dists for expr in dist.expressions for count in uses(expr).values())
-    return repeated or any(dist.family in _HEAVY_TAILED for dist in model.likelihoods.values())
+    return repeated or any(family_of(dist).tails == "heavy" for dist in model.likelihoods.values())
 
 
 def with_more_modes(cell: Cell, peaks: Peaks, which: Array, invited: bool) -> Array:
@@ -62,11 +65,8 @@ def _from_each_side(terrain: Terrain, peaks: Peaks, which: Array) -> Array:
     starts = np.vstack([points, np.where(terrain.locations, terrain.centre, points)])
     held = terrain.locations & ~data_side[:, None]
     sides = approached(terrain.cell, twice, starts, peaks.frames[twice], held, data_side)
-    axes, images = np.arange(points.shape[1]), np.where(terrain.bounded, points, -points)
-    rows, beside, _, cliffs = along_axes(densities, terrain, which, points, np.linalg.norm(frames, axis=2), axes)
-    mirrored = densities(images, which) > peaks.heights[which] - 10
-    owners = np.concatenate([twice, which[rows], which[mirrored]])
-    rivals = rivalled(densities, peaks, owners, np.vstack([sides, beside, images[mirrored]]))
+    rows, others, cliffs = beside(terrain, which, points, np.linalg.norm(frames, axis=2), peaks.heights[which] - 10)
+    rivals = rivalled(densities, peaks, np.concatenate([twice, which[rows]]), np.vstack([sides, others]))
     return np.union1d(rivals, which[cliffs > peaks.heights[which] - _NEAR_A_CLIFF])
 
 

@@ -9,10 +9,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from crossbayes.backends.reference.interpreter import Interpreter
+from crossbayes.arrays import Array
+from crossbayes.backends.reference.interpreter import parameters_at
 from crossbayes.inference.search.survey import survey
-from crossbayes.models.ir.coordinates import parameters_of
-from crossbayes.models.ir.model import Array, Hypothesis
+from crossbayes.models.ir.model import Hypothesis
 from crossbayes.models.language.expressions import Name
 from crossbayes.models.passes.lower import lower
 
@@ -43,6 +43,6 @@ def _widths(whole: Hypothesis, values: Mapping[str, Array], names: list[str]) ->
     rng, cells = np.random.default_rng(0), lower([whole], values)[whole.name]
     if not cells or not (found := survey(cells[0], rng)).has_peak:
         return None
-    drawn = parameters_of(found.cell, Interpreter(found.cell).values(found.near_posterior(_POINTS, rng)), _POINTS)
+    drawn = parameters_at(found.cell, found.near_posterior(_POINTS, rng))
     quartiles = {name: np.quantile(drawn[name].reshape(-1, _POINTS), [0.25, 0.75], axis=1) for name in names}
     return {name: float((high - low)[whole.free_elements(name)].min()) for name, (low, high) in quartiles.items()}

@@ -6,13 +6,13 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 
+from crossbayes.arrays import Array
 from crossbayes.backends.protocol import Model, Start
 from crossbayes.backends.reference.interpreter import Interpreter
 from crossbayes.evidence.ascent import Summits, ascend, laplace_log_mass, least_log_mass
 from crossbayes.evidence.bridge.estimator import Posterior
 from crossbayes.inference.search.starts import Terrain, along_axes
 from crossbayes.models.ir.coordinates import unconstrain
-from crossbayes.models.ir.model import Array
 
 _FURTHER = 5.0  # by how much, in the log, a spread is held below or above all that is known of it
 _SPREADS_TRIED_ALONE, _MOST_CROSSED = 3, 12

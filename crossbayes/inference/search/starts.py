@@ -5,17 +5,18 @@ from functools import cached_property
 
 import numpy as np
 
+from crossbayes.arrays import Array
 from crossbayes.backends.reference.interpreter import Interpreter
 from crossbayes.backends.reference.prior import draw_in_cell, elements_of
 from crossbayes.evidence.modes import Densities, climb, holding
-from crossbayes.models.ir.coordinates import bounds_of, unconstrain
-from crossbayes.models.ir.model import Array
+from crossbayes.models.ir.coordinates import unconstrain
 from crossbayes.models.ir.program import Cell, Define, Observe
 from crossbayes.models.language.evaluate import batch_of, evaluate
-from crossbayes.models.language.expressions import Expr, Name, names_in
-from crossbayes.models.language.families import arguments_of, family_of
+from crossbayes.models.language.expressions import Distribution, Expr, Name, names_in
+from crossbayes.models.language.families import Role
+from crossbayes.models.language.laws import arguments_as, family_of
 
-_LOCATIONS = {"loc", "log_loc"}
+_LOCATIONS: tuple[Role, ...] = ("location", "log location")
 _MOST_LANDMARKS = 24
 _APPROACH = 14  # iterations of a climb that only prepares a start
 _ALONG_AXES = 3 * 2.0 ** np.array([0, 1, 2, 3, 4, 5, 6, 8, 10, 13, 17, 22, 28, 35])  # in standard deviations
@@ -48,7 +49,7 @@ class Terrain:
         """Whether each coordinate is a log or a logit."""
         inputs, names = batch_of(self.cell.inputs), set()
         for draw in self.cell.program.draws:
-            ends = bounds_of(draw)
+            ends = draw.transform.ends
             if any(
                 not inputs.keys() >= names_in(end).keys() or np.isfinite(evaluate(end, inputs)).any() for end in ends
             ):
@@ -67,9 +68,7 @@ class Terrain:
     def spreads(self) -> list[int]:
         """The scales, and the other single numbers on which the spread of the data depends, as in exp(log_sigma)."""
         single = {draw.name for draw in self.cell.program.draws if self.cell.size_of(draw) == 1}
-        others = [
-            arg for args in self._arguments if len(args) > 1 for key, arg in args.items() if key not in _LOCATIONS
-        ]
+        others = [arg for dist in self._observed if len(dist.args) > 1 for arg in _beside_the_location(dist)]
         return list(
             dict.fromkeys([*self.scales, *np.flatnonzero(self._where(self._read_by(others) & single)).tolist()])
         )
@@ -77,13 +76,15 @@ class Terrain:
     @cached_property
     def data_spreads(self) -> Array:
         """Whether each coordinate sets the spread of some data around a location, however long its vector is."""
-        located = [pair for args in self._arguments if args.keys() & _LOCATIONS for pair in args.items()]
-        spreads = self._read_by([arg for key, arg in located if key not in _LOCATIONS])
-        return self._where(spreads - self._read_by([arg for key, arg in located if key in _LOCATIONS]))
+        located = [dist for dist in self._observed if arguments_as(dist, *_LOCATIONS)]
+        spreads = self._read_by([arg for dist in located for arg in _beside_the_location(dist)])
+        return self._where(
+            spreads - self._read_by([arg for dist in located for arg in arguments_as(dist, *_LOCATIONS)])
+        )
 
     @cached_property
-    def _arguments(self) -> list[dict[str, Expr]]:
-        return [arguments_of(step.dist) for step in self.cell.program.steps if isinstance(step, Observe)]
+    def _observed(self) -> list[Distribution]:
+        return [step.dist for step in self.cell.program.steps if isinstance(step, Observe)]
 
     def _read_by(self, exprs: list[Expr]) -> set[str]:
         read = set(names_in(*exprs))
@@ -126,6 +127,11 @@ class Terrain:
         return np.where(self.bounded, 0, observed[:, None])
 
 
+def _beside_the_location(dist: Distribution) -> list[Expr]:
+    pairs = zip(family_of(dist).arguments.values(), dist.args, strict=True)
+    return [arg for argument, arg in pairs if argument.role not in _LOCATIONS]
+
+
 def approached(cell: Cell, sets: Array, starts: Array, frames: Array, held: Array, data_only: Array) -> Array:
     """Where short climbs end that keep the `held` coordinates as they are, or that ignore the prior."""
     values, interpreter = np.where(held, starts, np.nan), Interpreter(cell)
@@ -141,6 +147,20 @@ def approached(cell: Cell, sets: Array, starts: Array, frames: Array, held: Arra
 
 def _without(frames: Array, held: Array) -> Array:
     return np.where(held, 1, np.linalg.norm(frames, axis=-1))[..., None] * np.eye(held.shape[1])
+
+
+def beside(
+    terrain: Terrain, sets: Array, points: Array, widths: Array, least: Array, most: int | None = None
+) -> tuple[Array, Array, Array]:
+    """Starts for other modes than these: the `most` highest peaks along the axes, and mirror images above `least`.
+
+    Returns the row of the mode that each start belongs to, the starts, and the cliffs of `along_axes`.
+    """
+    densities = Interpreter(terrain.cell).by_set
+    rows, places, heights, cliffs = along_axes(densities, terrain, sets, points, widths, np.arange(points.shape[1]))
+    highest, images = np.argsort(-heights)[:most], np.where(terrain.bounded, points, -points)
+    mirrored = np.flatnonzero(densities(images, sets) > least)
+    return np.concatenate([rows[highest], mirrored]), np.vstack([places[highest], images[mirrored]]), cliffs
 
 
 def along_axes(

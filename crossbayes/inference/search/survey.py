@@ -1,4 +1,4 @@
-"""A first look at a cell's density, in NumPy: where its modes are, and where chains can start."""
+"""The search that all backends share: where a cell's modes are, and so where chains and quadrature begin."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,13 +6,13 @@ from itertools import permutations
 
 import numpy as np
 
+from crossbayes.arrays import Array
 from crossbayes.backends.protocol import Start
 from crossbayes.backends.reference.interpreter import Interpreter
 from crossbayes.evidence.estimate import shares
 from crossbayes.evidence.modes import Mode, evaluations_per_start, find_modes, noticeable
 from crossbayes.evidence.quadrature.integrate import MOST_DIMENSIONS
-from crossbayes.inference.search.starts import Terrain, along_axes, approached
-from crossbayes.models.ir.model import Array
+from crossbayes.inference.search.starts import Terrain, approached, beside
 from crossbayes.models.ir.program import Cell
 
 _WORK = 3e7  # densities times their cost, for each stage of the search
@@ -72,7 +72,7 @@ class Survey:
         points = self.near_posterior(chains, rng)
         covariance = self.modes[0].covariance if self.has_peak else None
         for draw in self.cell.program.draws:
-            if draw.prior.family == "Dirichlet":  # the backends' simplex transforms differ
+            if not draw.transform.standard:  # these coordinates mean something else to each backend
                 own = self.cell.layout[draw.name]
                 points[:, own] = rng.uniform(-0.5, 0.5, points[:, own].shape)
                 if covariance is not None:
@@ -128,13 +128,9 @@ def _from_both_sides(terrain: Terrain, highest: Array, most: int) -> Array:
 
 def _beside(terrain: Terrain, modes: Sequence[Mode], most: int) -> Array:
     """The highest of the other peaks that show along the axes through these modes, and their mirror images."""
-    interpreter, dimension = Interpreter(terrain.cell), terrain.cell.dimension
     points, widths = np.array([(mode.point, np.sqrt(np.diag(mode.covariance))) for mode in modes]).transpose(1, 0, 2)
-    sets = np.zeros(len(modes), dtype=int)
-    _, places, heights, _ = along_axes(interpreter.by_set, terrain, sets, points, widths, np.arange(dimension))
-    images = np.where(terrain.bounded, points, -points)
-    mirrored = interpreter.evaluate(images) > np.array([mode.log_density for mode in modes]) - 30
-    return np.vstack([places[np.argsort(-heights)[:most]], images[mirrored]])
+    least = np.array([mode.log_density for mode in modes]) - 30
+    return beside(terrain, np.zeros(len(modes), dtype=int), points, widths, least, most)[1]
 
 
 def _crossed(terrain: Terrain, modes: Sequence[Mode], fresh: Sequence[Mode], most: int) -> Array:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
+from crossbayes.arrays import Array
 from crossbayes.errors import StudyError, listing
 from crossbayes.models import limits
 from crossbayes.models.checker.constraints import split_constraint
@@ -12,19 +13,12 @@ from crossbayes.models.checker.scope import Scope
 from crossbayes.models.checker.unused import with_unused_idle
 from crossbayes.models.checker.validity import check_arguments, check_observations
 from crossbayes.models.ir.finite_states import check_state_count
-from crossbayes.models.ir.model import (
-    Array,
-    CheckedModel,
-    Deterministic,
-    Entries,
-    Hypothesis,
-    Model,
-    WrittenHypothesis,
-    WrittenModel,
-)
-from crossbayes.models.language.expressions import REDUCTIONS, Distribution, Expr, Name, names_in, names_outside
-from crossbayes.models.language.families import family_of
+from crossbayes.models.ir.model import CheckedModel, Deterministic, Hypothesis, TypedModel
+from crossbayes.models.language.expressions import Expr, Law, Name, names_in, names_outside
+from crossbayes.models.language.functions import REDUCTIONS
 from crossbayes.models.language.labels import Labels
+from crossbayes.models.language.laws import family_of
+from crossbayes.models.language.written import Entries, WrittenHypothesis, WrittenModel
 
 
 def type_model(written: WrittenModel, data: Mapping[str, Array | Labels]) -> CheckedModel:
@@ -64,7 +58,7 @@ def check_model(written: WrittenModel, data: Mapping[str, Array | Labels]) -> Ch
 def _check_distinct_names(written: WrittenModel, data: Mapping[str, object]) -> None:
     for entries in (written.entries, *(hypothesis.replacements for hypothesis in written.hypotheses)):
         seen = dict.fromkeys(data, "data")
-        sections: dict[str, Mapping[str, Expr | Distribution]] = {
+        sections: dict[str, Mapping[str, Expr | Law]] = {
             "constants": written.constants,
             "prepared": written.prepared,
             "priors": {name: prior.dist for name, prior in entries.priors.items()},
@@ -88,7 +82,7 @@ def _replaced(base: Entries, hypothesis: WrittenHypothesis) -> Entries:
     )
 
 
-def _hypothesis(written: WrittenHypothesis, scope: Scope, base: Model) -> Hypothesis:
+def _hypothesis(written: WrittenHypothesis, scope: Scope, base: TypedModel) -> Hypothesis:
     model = scope.model()
     if not model.likelihoods:
         raise StudyError("The model has no likelihood.", "Add `likelihoods`, such as y: Normal(mu, sigma).", written.at)
@@ -100,10 +94,10 @@ def _hypothesis(written: WrittenHypothesis, scope: Scope, base: Model) -> Hypoth
     return Hypothesis(written.name, written.text, written.at, model, pins, region, replaces)
 
 
-def _without_unused(model: Model, base: Model, constraint: list[Expr]) -> Model:
+def _without_unused(model: TypedModel, base: TypedModel, constraint: list[Expr]) -> TypedModel:
     """Drops the parameters that the replacements left without a use, and whatever is derived from them."""
 
-    def likelihood_parts(of: Model) -> list[Expr]:
+    def likelihood_parts(of: TypedModel) -> list[Expr]:
         return [expr for dist in of.likelihoods.values() for expr in dist.expressions]
 
     dropped = base.ancestors(likelihood_parts(base)) - model.ancestors(likelihood_parts(model) + constraint)
@@ -127,19 +121,18 @@ def _check_same_observations(hypotheses: tuple[Hypothesis, ...]) -> None:
 
 
 def _check_size(hypothesis: Hypothesis) -> None:
-    count = sum(parameter.shape.size for parameter in hypothesis.model.parameters.values())
-    if count > limits.PARAMETERS:
+    if (count := hypothesis.model.elements) > limits.PARAMETERS:
         cause = f"{hypothesis.name} has {count:,} parameters; the limit is {limits.PARAMETERS:,}."
         raise StudyError(cause, "Check that each label column holds groups rather than row numbers.", hypothesis.at)
 
 
-def _names_read(expr: Expr, model: Model, skipped: tuple[str, ...]) -> Iterator[str]:
+def _names_read(expr: Expr, model: TypedModel, skipped: tuple[str, ...]) -> Iterator[str]:
     for name in names_outside(expr, skipped):
         entry = model.definitions.get(name)
         yield from _names_read(entry.expr, model, skipped) if isinstance(entry, Deterministic) else [name]
 
 
-def _check_conditioning(model: Model) -> None:
+def _check_conditioning(model: TypedModel) -> None:
     """A likelihood may read a summary of its own observation, as in Multinomial(sum(counts), p)."""
     reads = {}
     for name, dist in model.likelihoods.items():

@@ -1,4 +1,4 @@
-"""Tells the substitutions in a hypothesis from its region."""
+"""Splits a hypothesis into its pins, such as delta == 0, and its region, such as delta > 0."""
 
 import json
 import math
@@ -9,20 +9,20 @@ from crossbayes.errors import StudyError, listing
 from crossbayes.models.checker.saturation import without_links
 from crossbayes.models.checker.scope import Scope
 from crossbayes.models.ir.finite_states import possible_values
-from crossbayes.models.ir.model import Model, Parameter
+from crossbayes.models.ir.model import Parameter, TypedModel
 from crossbayes.models.language.evaluate import evaluate_once
 from crossbayes.models.language.expressions import COMPARISONS, Apply, Expr, Name, Number, call, text_of, walk
-from crossbayes.models.language.families import support_of
+from crossbayes.models.language.laws import support_of
 
 type Pins = dict[str, dict[int, float]]
 
 _MOST_SPELLED_OUT = 12  # elements, in a message
 
 
-def split_constraint(constraint: Expr | None, scope: Scope, model: Model) -> tuple[Pins, Expr | None]:
+def split_constraint(constraint: Expr | None, scope: Scope, model: TypedModel) -> tuple[Pins, Expr | None]:
     pins: Pins = {}
     regions: list[Expr] = []
-    parts = [(written, scope.typed(written)[0]) for written in ([] if constraint is None else _conjuncts(constraint))]
+    parts = [(written, scope.typed(written)) for written in ([] if constraint is None else _conjuncts(constraint))]
     for written, part in sorted(parts, key=lambda pair: isinstance(pair[1], Apply) and pair[1].op == "!="):
         assert isinstance(part, Apply)
         target = _pin_target(part, scope, model) if part.op in ("==", "!=") else None
@@ -31,7 +31,7 @@ def split_constraint(constraint: Expr | None, scope: Scope, model: Model) -> tup
         elif part.op == "!=" and not _is_finite(part, model):
             # One value of a free continuous parameter has no mass. Anything else may well be equal, as k * d is to 0.
             if not target or target[0].name in pins:
-                regions.append(_unequal(part, scope))
+                regions.append(_unequal(part))
         else:
             _check_region(written, scope, model)
             regions.append(without_links(part, model))
@@ -46,16 +46,16 @@ def _conjuncts(expr: Expr) -> list[Expr]:
     return [expr]
 
 
-def _unequal(part: Apply, scope: Scope) -> Expr:
+def _unequal(part: Apply) -> Expr:
     gap = call("abs", call("-", *part.args))
-    return Apply(">", (call("sum", gap) if scope.rank(gap) else gap, Number(0.0)), part.at)
+    return Apply(">", (call("sum", gap) if gap.shape.rank else gap, Number(0.0)), part.at)
 
 
-def _is_finite(expr: Expr, model: Model) -> bool:
+def _is_finite(expr: Expr, model: TypedModel) -> bool:
     return all(model.parameters[name].family.finite for name in model.parameters_in(expr))
 
 
-def _pin_target(part: Apply, scope: Scope, model: Model) -> tuple[Parameter, list[int], Expr] | None:
+def _pin_target(part: Apply, scope: Scope, model: TypedModel) -> tuple[Parameter, list[int], Expr] | None:
     for side, other in (part.args, part.args[::-1]):
         if scope.is_random(other):
             continue
@@ -92,11 +92,11 @@ def _add_pin(pins: Pins, parameter: Parameter, elements: list[int], value: Expr,
             raise StudyError(f"{parameter.name} is fixed at two different values.", "Keep one.", written.at)
 
 
-def _check_region(written: Expr, scope: Scope, model: Model) -> None:
+def _check_region(written: Expr, scope: Scope, model: TypedModel) -> None:
     for node in walk(written):
         if not (isinstance(node, Apply) and node.op in COMPARISONS):
             continue
-        typed = scope.typed(node)[0]
+        typed = scope.typed(node)
         assert isinstance(typed, Apply)
         if not model.parameters_in(typed):
             cause = f"{text_of(node)} says nothing about a parameter."
@@ -110,14 +110,14 @@ def _check_region(written: Expr, scope: Scope, model: Model) -> None:
         raise StudyError(cause, _cure_for_equality(typed, scope, model), node.at)
 
 
-def _cure_for_equality(equality: Apply, scope: Scope, model: Model) -> str:
+def _cure_for_equality(equality: Apply, scope: Scope, model: TypedModel) -> str:
     opening = "Fix a parameter at a number, or state the model that you mean as a replacement"
     match equality.args:
         case Name(one), Name(other) if one != other and {one, other} <= model.parameters.keys():
             first, second = (name for name in model.parameters if name in (one, other))
             return f"{opening}, such as\n  H0:\n    deterministics:\n      {second}: {first}"
         case Apply("index", (Name(name), i)), Apply("index", (Name(other), j)) if name == other:
-            if not any(scope.is_random(x) or scope.rank(x) for x in (i, j)) and (
+            if not any(scope.is_random(x) or x.shape.rank for x in (i, j)) and (
                 text := _merged(name, i, j, scope, model)
             ):
                 return f"{opening}, such as\n{text}"
@@ -126,7 +126,7 @@ def _cure_for_equality(equality: Apply, scope: Scope, model: Model) -> str:
     )
 
 
-def _merged(name: str, i: Expr, j: Expr, scope: Scope, model: Model) -> str | None:
+def _merged(name: str, i: Expr, j: Expr, scope: Scope, model: TypedModel) -> str | None:
     """One element takes another's value. Arithmetic on the whole vector keeps its labels, as a list would not."""
     parameter = model.parameters.get(name)
     if not parameter or parameter.family.improper or parameter.family.multivariate:
@@ -135,7 +135,9 @@ def _merged(name: str, i: Expr, j: Expr, scope: Scope, model: Model) -> str | No
     if written.size is None or parameter.shape.size > _MOST_SPELLED_OUT:
         return None
     kept, lost = (int(evaluate_once(x, scope.values)) for x in (i, j))
-    keys = [json.dumps(key, ensure_ascii=False) for key in parameter.shape.labels or range(parameter.shape.size)]
+    keys = [
+        json.dumps(key, ensure_ascii=False) for key in parameter.shape.axes[0].labels or range(parameter.shape.size)
+    ]
     pins = " and ".join(f"{copies}[{key}] == {int(k == lost)}" for k, key in enumerate(keys))
     size, value = text_of(written.size), f"{free} * (1 - {copies}) + {free}[{keys[kept]}] * {copies}"
     return (
@@ -145,7 +147,7 @@ def _merged(name: str, i: Expr, j: Expr, scope: Scope, model: Model) -> str | No
 
 
 def _check_simplex(parameter: Parameter, pinned: dict[int, float], constraint: Expr | None) -> None:
-    if parameter.prior.family != "Dirichlet":
+    if parameter.family.dependence != "shares":
         return
     left, free = 1 - math.fsum(pinned.values()), parameter.shape.size - len(pinned)
     if left < -1e-9 or (free == 0 and left > 1e-9):

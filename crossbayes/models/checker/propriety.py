@@ -4,15 +4,16 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from crossbayes.arrays import Array
 from crossbayes.errors import StudyError, listing
 from crossbayes.models.checker.unused import in_use
-from crossbayes.models.ir.model import Array, Deterministic, Hypothesis, Model, Parameter
+from crossbayes.models.ir.model import Deterministic, Hypothesis, Parameter, TypedModel
 from crossbayes.models.language.evaluate import evaluate_once
 from crossbayes.models.language.expressions import Name, Number, text_of
-from crossbayes.models.language.families import arguments_of, is_infinite, support_of
+from crossbayes.models.language.families import REAL_LINE, Family
+from crossbayes.models.language.laws import arguments_as, is_infinite, location_and_scale, support_of
 
 _NO_SPREAD = 1e-12  # relative to the values: less than this is what subtraction leaves behind
-_DENSE_NEAR_ZERO = ("Jeffreys", "HalfFlat", "HalfNormal", "HalfCauchy", "HalfStudentT", "Exponential", "Uniform")
 
 
 def check_improper_priors(hypotheses: tuple[Hypothesis, ...]) -> None:
@@ -43,12 +44,16 @@ def check_posterior_exists(hypothesis: Hypothesis, values: Mapping[str, Array]) 
         if parameter.family.improper:
             _check_enough_rows(parameter, hypothesis, values)
         restricted = hypothesis.region is not None and name in model.parameters_in(hypothesis.region)
-        reaches_zero = parameter.prior.family in _DENSE_NEAR_ZERO and support_of(parameter.prior)[0] == Number(0.0)
+        reaches_zero = parameter.family.dense_at_zero and support_of(parameter.prior)[0] == Number(0.0)
         if reaches_zero and not restricted and not parameter.shape.dims:
             _check_spread(parameter, hypothesis, values)
 
 
-def _users(name: str, model: Model) -> list[str]:
+def _is_flat_location(family: Family) -> bool:
+    return family.improper and family.support == REAL_LINE
+
+
+def _users(name: str, model: TypedModel) -> list[str]:
     return [observed for observed, dist in model.likelihoods.items() if name in model.ancestors(dist.expressions)]
 
 
@@ -57,13 +62,14 @@ def _check_enough_rows(parameter: Parameter, hypothesis: Hypothesis, values: Map
     model = hypothesis.model
     users = _users(parameter.name, model)
     dists = [model.likelihoods[name] for name in users]
-    if not all("loc" in arguments_of(dist) for dist in dists):
+    if not all(arguments_as(dist, "location") for dist in dists):
         return
-    locations = model.parameters_in(*(arguments_of(dist)["loc"] for dist in dists))
-    flat = [name for name in locations if model.parameters[name].prior.family == "Flat"]
+    locations = model.parameters_in(*(expr for dist in dists for expr in arguments_as(dist, "location")))
+    flat = [name for name in locations if _is_flat_location(model.parameters[name].family)]
     needed = sum(len(hypothesis.free_elements(name)) for name in flat if set(_users(name, model)) <= set(users))
-    if any(parameter.name in model.parameters_in(dist.args[-1]) for dist in dists):
-        needed += {"Jeffreys": 1, "HalfFlat": 2}.get(parameter.prior.family, 0)
+    is_scale = any(parameter.name in model.parameters_in(*arguments_as(dist, "scale")) for dist in dists)
+    if is_scale and not _is_flat_location(parameter.family):
+        needed += 2 + (parameter.family.power or 0)
     rows = sum(values[name].size for name in users)
     if rows < needed:
         cause = (
@@ -89,20 +95,19 @@ def _check_spread(scale: Parameter, hypothesis: Hypothesis, values: Mapping[str,
     free: set[str] = set()
     groups = rows = 0
     for name in users:
-        arguments = arguments_of(model.likelihoods[name])
-        if "loc" not in arguments or "scale" not in arguments or evaluate_once(arguments["scale"], point).any():
+        if not (pair := location_and_scale(model.likelihoods[name])) or evaluate_once(pair[1], point).any():
             return
         observed = values[name].ravel()
-        means = np.broadcast_to(evaluate_once(arguments["loc"], point), values[name].shape).ravel()
+        means = np.broadcast_to(evaluate_once(pair[0], point), values[name].shape).ravel()
         _, first, group = np.unique(means, return_index=True, return_inverse=True)
-        movers = {p for p in model.parameters_in(arguments["loc"]) - {scale.name} if hypothesis.free_elements(p)}
+        movers = {p for p in model.parameters_in(pair[0]) - {scale.name} if hypothesis.free_elements(p)}
         if any(not is_infinite(end) for mover in movers for end in support_of(model.parameters[mover].prior)):
             return  # a bounded mean may not reach the data; if it does, the run is flagged
         fitted = observed[first][group] if movers else means
         if not np.abs(observed - fitted).max() <= _NO_SPREAD * np.abs(observed).max():
             return
         free |= movers
-        groups, rows = groups + len(first) * bool(movers), rows + len(observed)
+        groups, rows = groups + (len(first) if movers else 0), rows + len(observed)
     fits = groups <= sum(len(hypothesis.free_elements(name)) for name in free)
     noise_only = all(Name(scale.name) not in parameter.expressions for parameter in model.parameters.values())
     if users and fits and noise_only and rows > groups:

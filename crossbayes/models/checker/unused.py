@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from crossbayes.arrays import Array
 from crossbayes.models.ir.finite_states import possible_values
-from crossbayes.models.ir.model import Array, Deterministic, Hypothesis, Model, Parameter
+from crossbayes.models.ir.model import Deterministic, Hypothesis, Parameter, TypedModel
 from crossbayes.models.language.evaluate import evaluate_once
 from crossbayes.models.language.expressions import Expr, names_in
-from crossbayes.models.language.families import support_of
+from crossbayes.models.language.laws import support_of
 
 
 def _roots(hypothesis: Hypothesis) -> list[Expr]:
@@ -25,7 +26,7 @@ def in_use(hypothesis: Hypothesis) -> set[str]:
         for name, entry in model.definitions.items()
         if isinstance(entry, Deterministic) or hypothesis.free_elements(name)
     }
-    return Model(live, {}).ancestors(_roots(hypothesis))
+    return TypedModel(live, {}).ancestors(_roots(hypothesis))
 
 
 def unused(hypothesis: Hypothesis) -> set[str]:
@@ -49,7 +50,7 @@ def with_unused_idle(hypothesis: Hypothesis, values: Mapping[str, Array]) -> Hyp
             point[name] = evaluate_once(entry.expr, point)
             continue
         stated, elements = hypothesis.pins.get(name, {}), _valid_value(entry, point)
-        if entry.prior.family == "Dirichlet":
+        if entry.family.dependence == "shares":
             elements[:] = (1 - sum(stated.values())) / max(entry.shape.size - len(stated), 1)
         elements[list(stated)] = list(stated.values())
         point[name] = elements.reshape(entry.shape.dims)

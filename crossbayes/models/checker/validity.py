@@ -5,16 +5,29 @@ valid model such as Bernoulli(p * hit + (1 - p) * miss) is never refused for wan
 """
 
 from collections.abc import Iterator, Mapping
+from itertools import chain
 
 import numpy as np
 
+from crossbayes.arrays import Array, Batch
 from crossbayes.errors import StudyError, listing
 from crossbayes.models.checker.scope import check_positions
 from crossbayes.models.ir.finite_states import possible_values
-from crossbayes.models.ir.model import Array, Deterministic, Hypothesis, Model, Parameter
-from crossbayes.models.language.evaluate import OPERATIONS, Batch, batch_of, evaluate, evaluate_once
-from crossbayes.models.language.expressions import COMPARISONS, Apply, Distribution, Expr, text_of, walk
-from crossbayes.models.language.families import Domain, arguments_of, family_of, is_infinite, support_of
+from crossbayes.models.ir.model import Deterministic, Hypothesis, Parameter, TypedModel
+from crossbayes.models.language.evaluate import batch_of, evaluate, evaluate_once
+from crossbayes.models.language.expressions import COMPARISONS, Apply, Expr, Law, text_of, walk
+from crossbayes.models.language.families import Domain
+from crossbayes.models.language.kernels import cholesky
+from crossbayes.models.language.laws import (
+    arguments_as,
+    arguments_of,
+    cuts_of,
+    family_of,
+    is_infinite,
+    lists_its_values,
+    support_of,
+    walls_of,
+)
 
 _SLACK = 1e-9
 _DOMAINS: dict[Domain, tuple[str, str]] = {
@@ -90,8 +103,8 @@ def _across_support(
     size = (parameter.shape.size, count)
     if parameter.family.finite:
         points = np.array([rng.choice(possible_values(parameter, i, values), count) for i in range(size[0])])
-        if parameter.prior.family == "Discrete":
-            states, weights = (evaluate(arg, batch) for arg in parameter.prior.args)
+        if lists_its_values(parameter.prior):
+            states, weights = (evaluate(arg, batch) for arg in parameter.prior.base.args)
             points = rng.choice(states[(weights > 0).any(axis=1), 0], size)
     else:
         lower, upper = (evaluate(end, batch) for end in support_of(parameter.prior))
@@ -106,7 +119,7 @@ def _across_support(
             centres = rng.choice(anchors, size)
             near = centres + rng.choice([-1, 1], size) * (np.abs(centres) + 0.1) * 10 ** rng.uniform(-6, 0, size)
             points = np.where((rng.uniform(size=size) < 0.4) & (near > lower) & (near < upper), near, points)
-    if parameter.prior.family == "Dirichlet" and len(pins) < size[0]:
+    if parameter.family.dependence == "shares" and len(pins) < size[0]:
         points[list(pins)] = 0
         points *= (1 - sum(pins.values())) / points.sum(axis=0)
     for element, value in pins.items():
@@ -114,7 +127,7 @@ def _across_support(
     return points if parameter.shape.dims else points[0]
 
 
-def _check_random_positions(exprs: tuple[Expr, ...], model: Model, batch: Batch) -> None:
+def _check_random_positions(exprs: tuple[Expr, ...], model: TypedModel, batch: Batch) -> None:
     for node in reversed([node for expr in exprs for node in walk(expr)]):
         if isinstance(node, Apply) and node.op == "index" and model.ancestors(node.args[1:]):
             check_positions(evaluate(node.args[1], batch), len(evaluate(node.args[0], batch)), node)
@@ -136,30 +149,31 @@ def _invalid(domain: Domain, value: Array, undefined: Array, smooth: bool) -> Ar
                 return wrong | (value < -_SLACK) | (np.abs(value.sum(axis=0) - 1) > _SLACK)
             case "weights":
                 return wrong | (value < 0) | (value.sum(axis=0) == 0)
+            case "real" | "values":
+                return wrong
             case "covariance":
                 sd = np.sqrt(np.einsum("iib->ib", value))
                 unit = value / sd / sd[:, None]
                 padded = unit + _SLACK * np.eye(len(value))[..., None] * smooth
-                indefinite = np.isnan(OPERATIONS["cholesky"](padded)).any(axis=(0, 1))
+                indefinite = np.isnan(cholesky(padded)).any(axis=(0, 1))
                 usable = ((sd > 0) & (sd < np.inf)).all(axis=0)
                 lopsided = np.abs(unit - unit.swapaxes(0, 1)) > _SLACK
                 return wrong | lopsided | np.isnan(sd).any(axis=0) | (indefinite & (usable | ~usable.any()))
-    return wrong
 
 
-def _undefined(expr: Expr, model: Model, batch: Batch) -> Array:
+def _undefined(expr: Expr, model: TypedModel, batch: Batch) -> Array:
     """The points at which a log, root or power inside the expression has no value."""
     derived = (model.definitions[name] for name in model.ancestors([expr], through_priors=False))
     found = np.zeros(1, dtype=bool)
     for root in (expr, *(entry.expr for entry in derived if isinstance(entry, Deterministic))):
         for node in walk(root):
-            if isinstance(node, Apply) and node.op in ("log", "log1p", "sqrt", "logit", "**"):
+            if isinstance(node, Apply) and not node.function.defined:
                 wrong = np.isnan(evaluate(node, batch)) & np.isfinite(evaluate(node.args[0], batch))
                 found = found | wrong.reshape(-1, wrong.shape[-1]).any(axis=0)
     return found
 
 
-def _check_distribution(name: str, dist: Distribution, hypothesis: Hypothesis, batch: Batch, inside: Array) -> None:
+def _check_distribution(name: str, dist: Law, hypothesis: Hypothesis, batch: Batch, inside: Array) -> None:
     model = hypothesis.model
     for key, expr, domain in _requirements(dist):
         involved = sorted(model.parameters_in(expr))
@@ -174,7 +188,7 @@ def _check_distribution(name: str, dist: Distribution, hypothesis: Hypothesis, b
         needed, cure = _DOMAINS[domain]
         if key == "width":
             needed, cure = "positive", "Keep the lower bound below the upper one."
-        cause = f"The {key} of {name}'s {dist.family}, {text_of(expr)}, must be {needed}"
+        cause = f"The {key} of {name}'s {dist.base.family}, {text_of(expr)}, must be {needed}"
         pinned = [parent for parent in involved if parent in hypothesis.pins]
         if pinned and example == 0 and name in model.parameters:
             cause += f", but {hypothesis.name} fixes {listing(pinned)} so that it is 0, where {name} has no density."
@@ -188,26 +202,25 @@ def _check_distribution(name: str, dist: Distribution, hypothesis: Hypothesis, b
             cause += (f" under {hypothesis.name}" if pinned else "") + f", but it has the value {example:g}."
             cure = cure if key == "width" or domain in ("real", "simplex", "weights") else "Correct the value."
         raise StudyError(cause, cure, dist.at)
-    if dist.family == "Discrete":
-        states = evaluate(dist.args[0], batch)
+    for listed in arguments_as(dist, "value"):
+        states = evaluate(listed, batch)
         if len(np.unique(states)) < len(states):
             raise StudyError(f"The values of {name}'s prior repeat.", "List each once, with its total weight.", dist.at)
 
 
-def _requirements(dist: Distribution) -> Iterator[tuple[str, Expr, Domain]]:
+def _requirements(dist: Law) -> Iterator[tuple[str, Expr, Domain]]:
     family = family_of(dist)
     for key, expr in arguments_of(dist).items():
-        yield key, expr, family.arguments[key]
-    for bound in (dist.lower, dist.upper):
-        if bound is not None:
-            yield "bound", bound, "real"
-    if dist.truncated or family.support == "interval":
+        yield key, expr, family.arguments[key].domain
+    for bound in chain(*cuts_of(dist)):
+        yield "bound", bound, "real"
+    if any(walls_of(dist)):
         lower, upper = support_of(dist)
         if not (is_infinite(lower) or is_infinite(upper)):
             yield "width", Apply("-", (upper, lower)), "nonnegative" if family.discrete else "positive"
 
 
-def check_observations(model: Model, values: Mapping[str, Array]) -> None:
+def check_observations(model: TypedModel, values: Mapping[str, Array]) -> None:
     for name, dist in model.likelihoods.items():
         for wrong, needed in _observation_faults(name, dist, model, values):
             if wrong.any():
@@ -219,32 +232,26 @@ def check_observations(model: Model, values: Mapping[str, Array]) -> None:
 
 
 def _observation_faults(
-    name: str, dist: Distribution, model: Model, values: Mapping[str, Array]
+    name: str, dist: Law, model: TypedModel, values: Mapping[str, Array]
 ) -> Iterator[tuple[Array, str]]:
     observed, family = values[name], family_of(dist)
     if family.discrete:
         yield observed != np.rint(observed), "whole numbers"
-    if family.support in ("positive", "unit", "simplex"):
-        yield observed <= 0, "values above 0"
-    if family.support == "unit":
-        yield observed >= 1, "values below 1"
-    if family.support == "simplex":
-        yield np.abs(observed.sum(axis=-1) - 1) > _SLACK, "shares that sum to 1"
-    if dist.family == "Categorical":
-        outcomes = _length(dist.args[0], model, values)
+    if family.support.open:
+        yield observed <= family.support.lower, f"values above {family.support.lower:g}"
+        yield observed >= family.support.upper, f"values below {family.support.upper:g}"
+    if family.support.outcomes:
+        outcomes = arguments_of(dist)[family.support.outcomes].shape.size
         yield observed >= outcomes, f"outcomes from 0 to {outcomes - 1}"
-    if dist.family == "Multinomial":
+    if family.dependence == "shares":
+        yield np.abs(observed.sum(axis=-1) - 1) > _SLACK, "shares that sum to 1"
+    if family.dependence == "total":
         yield observed < 0, "counts of 0 or more"
-        if not model.ancestors(dist.args[:1]):
-            yield observed.sum(axis=-1) != evaluate_once(dist.args[0], values), f"a total of {text_of(dist.args[0])}"
+        for trials in (expr for expr in arguments_as(dist, "trials") if not model.ancestors([expr])):
+            yield observed.sum(axis=-1) != evaluate_once(trials, values), f"a total of {text_of(trials)}"
         return
-    for lower, upper in (support_of(Distribution(dist.family, dist.args)), (dist.lower, dist.upper)):
-        if lower is not None and not model.ancestors([lower]):
-            yield observed < evaluate_once(lower, values), f"values of at least {text_of(lower)}"
-        if upper is not None and not model.ancestors([upper]):
-            yield observed > evaluate_once(upper, values), f"values of at most {text_of(upper)}"
-
-
-def _length(expr: Expr, model: Model, values: Mapping[str, Array]) -> int:
-    blanks = {name: np.zeros(entry.shape.dims) for name, entry in model.definitions.items()}
-    return len(evaluate_once(expr, {**values, **blanks}))
+    (least, most), (lowers, uppers) = support_of(dist.base), cuts_of(dist)
+    for lower in (bound for bound in (least, *lowers) if not model.ancestors([bound])):
+        yield observed < evaluate_once(lower, values), f"values of at least {text_of(lower)}"
+    for upper in (bound for bound in (most, *uppers) if not model.ancestors([bound])):
+        yield observed > evaluate_once(upper, values), f"values of at most {text_of(upper)}"

@@ -1,20 +1,14 @@
-"""Maps a cell's unconstrained points to its values, in NumPy.
+"""Moves between a cell's unconstrained points, the values of its program's draws, and the model's own parameters."""
 
-The conventions are Stan's (Stan Reference Manual, Constraint Transforms): exp for one bound, the logistic function
-for two, and the inverse isometric log ratio for a simplex.
-"""
+import math
+import zlib
 
 import numpy as np
 
-from crossbayes.models.ir.model import Array
-from crossbayes.models.ir.program import Cell, Define, Draw, Program, Step, steps_used
-from crossbayes.models.language.evaluate import Batch, batch_of, evaluate, total
-from crossbayes.models.language.expressions import Expr
-from crossbayes.models.language.families import support_of
-
-
-def bounds_of(draw: Draw) -> tuple[Expr, Expr]:
-    return draw.bounds or support_of(draw.prior)
+from crossbayes.arrays import Array, Batch
+from crossbayes.models.ir.program import Cell, Define, Draw, Noise, Program, Step, steps_used
+from crossbayes.models.language.evaluate import batch_of, evaluate
+from crossbayes.models.language.kernels import total
 
 
 def steps_for_parameters(program: Program) -> list[Step]:
@@ -33,15 +27,20 @@ def constrain(cell: Cell, points: Array, everything: bool = False, inputs: Batch
         if isinstance(step, Define):
             batch[step.name] = evaluate(step.expr, batch)
         elif isinstance(step, Draw):
-            free = columns[cell.layout[step.name]]
             with np.errstate(all="ignore"):
-                if step.prior.family == "Dirichlet":
-                    value, stretch = _simplex(free)
-                else:
-                    value, stretch = between(free, *(evaluate(end, batch) for end in bounds_of(step)))
+                value, stretch = step.transform.constrain(columns[cell.layout[step.name]], batch)
             batch[step.name] = value if step.size is not None else value[0]
             log_jacobian += total(stretch)
     return batch, log_jacobian
+
+
+def unconstrain(cell: Cell, draws: Batch) -> Array:
+    """The inverse of `constrain`."""
+    batch, columns = complete(cell, draws), []
+    for draw in cell.program.draws:
+        with np.errstate(all="ignore"):
+            columns.append(draw.transform.unconstrain(np.atleast_2d(draws[draw.name]), batch))
+    return np.vstack(columns).T
 
 
 def complete(cell: Cell, draws: Batch, everything: bool = False) -> Batch:
@@ -55,52 +54,34 @@ def complete(cell: Cell, draws: Batch, everything: bool = False) -> Batch:
 
 def parameters_of(cell: Cell, draws: Batch, count: int) -> Batch:
     """The model's own parameters at `count` points, by their written names."""
-    batch = complete(cell, draws)
+    return _named(cell, _with_recovered(cell, draws, count)[0], count)
+
+
+def as_written(cell: Cell, draws: Batch, count: int) -> tuple[Batch, Array]:
+    """Those parameters, and by how much the program's log density exceeds that of the written model there."""
+    batch, log_noise = _with_recovered(cell, draws, count)
+    return _named(cell, batch, count), evaluate(cell.program.log_jacobian, batch) - log_noise
+
+
+def _named(cell: Cell, batch: Batch, count: int) -> Batch:
     return {name: np.broadcast_to(batch[own], (*batch[own].shape[:-1], count)) for name, own in cell.program.outputs}
 
 
-def between(free: Array, lower: Array, upper: Array) -> tuple[Array, Array]:
-    """The constrained value and the log of its derivative. A bound is infinite for all elements or for none."""
-    has_lower, has_upper = (lower != -np.inf).any(), (upper != np.inf).any()
-    if has_lower and has_upper:
-        small = np.exp(-np.abs(free))
-        step = (upper - lower) * small / (1 + small)
-        return np.where(free > 0, upper - step, lower + step), np.log(upper - lower) - np.abs(free) - 2 * np.log1p(
-            small
-        )
-    if has_lower or has_upper:
-        return (lower + np.exp(free) if has_lower else upper - np.exp(free)), free
-    return free, np.zeros((len(free), 1))
+def _with_recovered(cell: Cell, draws: Batch, count: int) -> tuple[Batch, Array]:
+    """Also draws back what was integrated out, and gives the log density of the noise that went into it.
 
-
-def unbounded(value: Array, lower: Array, upper: Array) -> Array:
-    """The inverse of `between`."""
-    has_lower, has_upper = (lower != -np.inf).any(), (upper != np.inf).any()
-    if has_lower and has_upper:
-        return np.log(value - lower) - np.log(upper - value)
-    return np.log(value - lower) if has_lower else np.log(upper - value) if has_upper else value
-
-
-def _simplex(free: Array) -> tuple[Array, Array]:
-    count = np.arange(1.0, len(free) + 1)[:, None]
-    weighted = free / np.sqrt(count * (count + 1))
-    zeros = np.zeros((1, free.shape[1]))
-    logits = np.vstack([np.cumsum(weighted[::-1], axis=0)[::-1], zeros]) - np.vstack([zeros, count * weighted])
-    logits -= logits.max(axis=0)
-    logits -= np.log(np.exp(logits).sum(axis=0))
-    return np.exp(logits), logits + 0.5 * np.log(len(logits)) / len(logits)
-
-
-def unconstrain(cell: Cell, draws: Batch) -> Array:
-    """The inverse of `constrain`."""
-    batch, columns = complete(cell, draws), []
-    for draw in cell.program.draws:
-        value = draws[draw.name] if draw.size is not None else draws[draw.name][None]
-        lower, upper = (evaluate(end, batch) for end in bounds_of(draw))
-        with np.errstate(all="ignore"):
-            if draw.prior.family == "Dirichlet":
-                logs, count = np.log(value), np.arange(1.0, len(value))[:, None]
-                columns.append((np.cumsum(logs[:-1], axis=0) - count * logs[1:]) / np.sqrt(count * (count + 1)))
-            else:
-                columns.append(unbounded(value, lower, upper))
-    return np.vstack(columns).T
+    The draws themselves seed the noise, so the same points always mean the same parameters.
+    """
+    batch, log_noise = complete(cell, draws), np.zeros(1)
+    if not cell.program.recovery:
+        return batch, log_noise
+    rng = np.random.default_rng([zlib.crc32(batch[draw.name].tobytes()) for draw in cell.program.draws])
+    for step in cell.program.recovery:
+        match step:
+            case Noise(name, size):
+                dims = () if size is None else (int(evaluate(size, batch)[0]),)
+                batch[name] = rng.standard_normal((*dims, count))
+                log_noise = log_noise - total(np.square(batch[name]) + math.log(2 * math.pi)) / 2
+            case Define(name, expr):
+                batch[name] = evaluate(expr, batch)
+    return batch, log_noise

@@ -1,21 +1,22 @@
-"""The states of parameters with a finite prior."""
+"""Lists the values of parameters that have a finite prior. The evidence is a sum over their combinations."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
+from crossbayes.arrays import Array
 from crossbayes.errors import StudyError
 from crossbayes.models import limits
-from crossbayes.models.ir.model import Array, Hypothesis, Parameter
+from crossbayes.models.ir.model import Hypothesis, Parameter
 from crossbayes.models.language.evaluate import evaluate_once
 from crossbayes.models.language.expressions import text_of
-from crossbayes.models.language.families import support_of
+from crossbayes.models.language.laws import lists_its_values, support_of
 
 
 def possible_values(parameter: Parameter, element: int, values: Mapping[str, Array]) -> Array:
     prior = parameter.prior
-    if prior.family == "Discrete":
-        return evaluate_once(prior.args[0], values)
+    if lists_its_values(prior):
+        return evaluate_once(prior.base.args[0], values)
     lower, upper = (np.broadcast_to(evaluate_once(end, values), parameter.shape.size) for end in support_of(prior))
     if not upper[element] - lower[element] < limits.FINITE_STATES:
         cause = f"{text_of(prior)} has more than {limits.FINITE_STATES:,} states."

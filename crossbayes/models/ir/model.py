@@ -1,81 +1,26 @@
-"""A model as it was written, before and after checking."""
+"""A model and its hypotheses as the checker leaves them: in the user's own terms, with a shape on every expression."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from math import prod
-from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
+from crossbayes.arrays import Array
 from crossbayes.errors import Place
-from crossbayes.models.language.expressions import Distribution, Expr, names_in
-from crossbayes.models.language.families import Family, family_of
-
-type Array = NDArray[Any]  # doubles, or the truth values and positions that go with them
-
-
-@dataclass(frozen=True)
-class WrittenPrior:
-    size: Expr | None
-    dist: Distribution
-
-
-@dataclass(frozen=True)
-class Entries:
-    priors: dict[str, WrittenPrior] = field(default_factory=dict)
-    deterministics: dict[str, Expr] = field(default_factory=dict)
-    likelihoods: dict[str, Distribution] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class WrittenHypothesis:
-    name: str
-    text: str
-    at: Place
-    replacements: Entries = field(default_factory=Entries)
-    constraint: Expr | None = None
-
-
-@dataclass(frozen=True)
-class WrittenModel:
-    constants: dict[str, Expr]
-    prepared: dict[str, Expr]
-    entries: Entries
-    hypotheses: tuple[WrittenHypothesis, ...]
-    at: Place
-
-
-@dataclass(frozen=True)
-class Shape:
-    """A value's dimensions. A labelled vector also has the column that its labels come from, and the labels."""
-
-    dims: tuple[int, ...] = ()
-    column: str | None = field(default=None, compare=False)
-    labels: tuple[str, ...] | None = None
-
-    @property
-    def size(self) -> int:
-        return prod(self.dims)
-
-    def element_names(self, name: str) -> list[str]:
-        if self.labels is not None:
-            return [f'{name}["{label}"]' for label in self.labels]
-        return [name + "".join(f"[{i}]" for i in index) for index in np.ndindex(self.dims)]
-
-    def __str__(self) -> str:
-        if self.labels is not None:
-            return f"a vector with one element for each label of {self.column}"
-        kinds = ("a single number", "a vector of {}", "a matrix of {} by {}")
-        return kinds[len(self.dims)].format(*self.dims)
+from crossbayes.models.language.expressions import Expr, Law, Name, names_in
+from crossbayes.models.language.families import Family
+from crossbayes.models.language.laws import family_of
+from crossbayes.models.language.shapes import Shape
 
 
 @dataclass(frozen=True)
 class Parameter:
     name: str
     shape: Shape
-    prior: Distribution
+    prior: Law
+
+    @property
+    def as_name(self) -> Name:
+        return Name(self.name, declared=self.shape)
 
     @property
     def family(self) -> Family:
@@ -89,8 +34,11 @@ class Parameter:
 @dataclass(frozen=True)
 class Deterministic:
     name: str
-    shape: Shape
     expr: Expr
+
+    @property
+    def shape(self) -> Shape:
+        return self.expr.shape
 
     @property
     def expressions(self) -> tuple[Expr, ...]:
@@ -98,19 +46,30 @@ class Deterministic:
 
 
 @dataclass(frozen=True)
-class Model:
+class TypedModel:
     """Typed definitions, each after all that it uses, and the likelihoods by observed name.
 
     `written_order` lists the definitions as the study does, which is how results show them.
     """
 
     definitions: dict[str, Parameter | Deterministic]
-    likelihoods: dict[str, Distribution]
+    likelihoods: dict[str, Law]
     written_order: tuple[str, ...] = field(default=(), compare=False)
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
         return {name: entry for name, entry in self.definitions.items() if isinstance(entry, Parameter)}
+
+    @property
+    def elements(self) -> int:
+        """The number of single numbers in all its parameters."""
+        return sum(parameter.shape.size for parameter in self.parameters.values())
+
+    @property
+    def label_columns(self) -> list[str]:
+        """The columns of data whose labels give a parameter its elements."""
+        axes = (axis for parameter in self.parameters.values() for axis in parameter.shape.axes)
+        return list(dict.fromkeys(axis.column for axis in axes if axis.column))
 
     def ancestors(self, exprs: Iterable[Expr], through_priors: bool = True) -> set[str]:
         """The definitions on which the expressions depend."""
@@ -134,7 +93,7 @@ class Hypothesis:
     name: str
     text: str
     at: Place
-    model: Model
+    model: TypedModel
     pins: dict[str, dict[int, float]] = field(default_factory=dict)
     region: Expr | None = None
     replaces: bool = False
@@ -174,6 +133,6 @@ class CheckedModel:
 
     values: dict[str, Array]
     hypotheses: tuple[Hypothesis, ...]
-    base: Model
+    base: TypedModel
     derived: dict[str, Expr]
     warnings: tuple[str, ...] = ()

@@ -1,14 +1,20 @@
-"""The lowered program: all that a backend ever sees. It has no hypotheses, no data and none of the user's text."""
+"""The program: a model in the plain form that backends print. It has no hypotheses and no data.
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+It is a list of steps, each of which names a value or adds to the log density. No text of the user's is ever printed.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from numpy.typing import NDArray
 
-from crossbayes.models.ir.model import Array
-from crossbayes.models.language.expressions import Apply, Distribution, Expr, Label, Name, Number, names_in, walk
+from crossbayes.arrays import Array
+from crossbayes.models.ir.transforms import Transform
+from crossbayes.models.language.expressions import Apply, Distribution, Expr, Name, names_in, walk
+from crossbayes.models.language.laws import family_of
+from crossbayes.models.language.shapes import SCALAR, Kind, Shape
 
 type Inputs = dict[str, NDArray[Any]]
 
@@ -26,29 +32,33 @@ class Term:
 
 @dataclass(frozen=True)
 class Input:
-    """`position` counts from zero."""
+    """A value that the program is given: data, a size, a bound or a pinned number."""
 
     name: str
     rank: int
-    kind: Literal["real", "whole", "position"]
+    kind: Kind
 
 
 @dataclass(frozen=True)
 class Draw:
-    """A free scalar, or a vector that may be empty.
-
-    `bounds` narrow the prior's support without renormalising it. Either may be infinite at run time.
-    """
+    """A free parameter: a single number, or with a `size` a vector that may be empty."""
 
     name: str
     size: Expr | None
     prior: Distribution
     term: Term
-    bounds: tuple[Expr, Expr] | None = None
+    transform: Transform
+
+    @property
+    def bounds(self) -> tuple[Expr, Expr] | None:
+        """Those that narrow the prior's support, if any do."""
+        return self.transform.ends if self.transform.narrowed else None
 
 
 @dataclass(frozen=True)
 class Define:
+    """Gives an expression a name."""
+
     name: str
     expr: Expr
 
@@ -73,30 +83,56 @@ class Factor:
     term: Term
 
 
+@dataclass(frozen=True)
+class Noise:
+    """Fresh standard normal numbers, from which a parameter that was integrated out is drawn back."""
+
+    name: str
+    size: Expr | None
+
+
 type Step = Draw | Define | Observe | Factor
+type Recovery = Noise | Define
 
 
-def expressions_of(step: Step) -> tuple[Expr, ...]:
+def expressions_of(step: Step | Noise) -> tuple[Expr, ...]:
     match step:
-        case Draw(_, size, prior, _, bounds):
-            return (*(() if size is None else (size,)), *prior.args, *(bounds or ()))
+        case Draw(_, size, prior, _, transform):
+            return (*(() if size is None else (size,)), *prior.args, *transform.ends)
         case Observe(_, value, dist):
             return (value, *dist.args)
         case Define(_, expr) | Factor(_, expr):
             return (expr,)
+        case Noise(_, size):
+            return () if size is None else (size,)
 
 
-def map_step(step: Step, change: Callable[[Expr], Expr]) -> Step:
+def map_step[S: Step | Noise](step: S, change: Callable[[Expr], Expr]) -> S:
+    """The step with each of its expressions changed."""
+    changed: Step | Noise
+    match cast("Step | Noise", step):
+        case Draw(name, size, prior, term, transform):
+            changed = Draw(name, size and change(size), prior.map(change), term, transform.map(change))
+        case Observe(name, value, dist, term, subtracted):
+            changed = Observe(name, change(value), dist.map(change), term, subtracted)
+        case Define(name, expr):
+            changed = Define(name, change(expr))
+        case Factor(name, expr, term):
+            changed = Factor(name, change(expr), term)
+        case Noise(name, size):
+            changed = Noise(name, size and change(size))
+    return cast(S, changed)
+
+
+def shape_of_step(step: Step | Noise) -> Shape:
+    """Of the value that the step names. One that adds to the density names that one number."""
     match step:
-        case Draw(_, size, prior, _, bounds):
-            size = None if size is None else change(size)
-            return replace(
-                step, size=size, prior=prior.map(change), bounds=bounds and (change(bounds[0]), change(bounds[1]))
-            )
-        case Observe(_, value, dist):
-            return replace(step, value=change(value), dist=dist.map(change))
-        case Define(_, expr) | Factor(_, expr):
-            return replace(step, expr=change(expr))
+        case Draw(name, size) | Noise(name, size):
+            return Shape.at_run_time(name, int(size is not None))
+        case Define(name, expr):
+            return expr.shape.known_as(name)
+        case Observe() | Factor():
+            return SCALAR
 
 
 def steps_used(steps: list[Step], results: Iterable[str]) -> list[Step]:
@@ -109,32 +145,6 @@ def steps_used(steps: list[Step], results: Iterable[str]) -> list[Step]:
     return kept[::-1]
 
 
-def rank_of(expr: Expr, ranks: Mapping[str, int]) -> int:
-    match expr:
-        case Number() | Label() | Apply("sum" | "mean" | "std" | "sd" | "len" | "max" | "min"):
-            return 0
-        case Name(name):
-            return ranks[name]
-        case Apply("concat" | "flatten" | "diagonal"):
-            return 1
-        case Apply("list", args):
-            return rank_of(args[0], ranks) + 1
-        case Apply("index" | "@" as op, (left, right)):
-            return rank_of(left, ranks) + rank_of(right, ranks) - (1 if op == "index" else 2)
-        case Apply(_, args):
-            return max([rank_of(arg, ranks) for arg in args])
-
-
-def ranks_after(steps: tuple[Step, ...] | list[Step], known: Mapping[str, int]) -> dict[str, int]:
-    ranks = dict(known)
-    for step in steps:
-        if isinstance(step, Draw):
-            ranks[step.name] = int(step.size is not None)
-        elif isinstance(step, Define):
-            ranks[step.name] = rank_of(step.expr, ranks)
-    return ranks
-
-
 class _SentToWorkers:
     def __getstate__(self) -> dict[str, Any]:
         """A copy, since another thread may cache a property while this one pickles."""
@@ -145,35 +155,29 @@ class _SentToWorkers:
 class Program(_SentToWorkers):
     """`outputs` gives the program's name for each of the model's parameters.
 
-    `log_jacobian` is what a change of variables added to the density of those parameters. Backends ignore it.
+    The passes may have replaced those by others. `recovery` draws back the ones that were integrated out, and
+    `log_jacobian` is what the changes of variables added to the density. Backends ignore both.
     """
 
     inputs: tuple[Input, ...]
     steps: tuple[Step, ...]
     outputs: tuple[tuple[str, str], ...]
     log_jacobian: Expr
-
-    @cached_property
-    def ranks(self) -> dict[str, int]:
-        return ranks_after(self.steps, {entry.name: entry.rank for entry in self.inputs})
+    recovery: tuple[Recovery, ...] = ()
 
     @cached_property
     def smooth(self) -> bool:
-        """Whether the density is sure to have no kink."""
+        """Whether the density is sure to have no kink and no jump."""
         nodes = (node for step in self.steps for expr in expressions_of(step) for node in walk(expr))
-        kinked = any(
-            isinstance(node, Apply) and node.op in ("abs", "max", "min", "maximum", "minimum") for node in nodes
-        )
-        dists = [
-            step.prior if isinstance(step, Draw) else step.dist
-            for step in self.steps
-            if isinstance(step, Draw | Observe)
-        ]
-        return not kinked and all(dist.family != "Laplace" for dist in dists)
+        dists = [draw.prior for draw in self.draws] + [step.dist for step in self.steps if isinstance(step, Observe)]
+        functions = (node.function for node in nodes if isinstance(node, Apply))
+        return all(row.smooth for row in functions) and all(family_of(dist).smooth for dist in dists)
 
-    @property
+    @cached_property
     def results(self) -> list[str]:
-        return [*(own for _, own in self.outputs), *names_in(self.log_jacobian)]
+        """The names that are read after the density has been computed."""
+        recovering = (expr for step in self.recovery for expr in expressions_of(step))
+        return [*(own for _, own in self.outputs), *names_in(self.log_jacobian, *recovering)]
 
     @cached_property
     def draws(self) -> tuple[Draw, ...]:
@@ -203,16 +207,16 @@ class Cell(_SentToWorkers):
         """The unconstrained coordinates of each draw. Every backend lays its points out in this order."""
         layout, start = {}, 0
         for draw in self.program.draws:
-            count = self.size_of(draw) - (draw.prior.family == "Dirichlet")
+            count = draw.transform.size(self.size_of(draw))
             layout[draw.name] = slice(start, start + count)
             start += count
         return layout
 
     def size_of(self, draw: Draw) -> int:
-        match draw.size:
-            case Name(name):
-                return int(self.inputs[name])
-        return 1
+        if draw.size is None:
+            return 1
+        assert isinstance(draw.size, Name), "the last pass makes every size an input"
+        return int(self.inputs[draw.size.id])
 
     @property
     def dimension(self) -> int:

@@ -1,39 +1,71 @@
-"""Expression trees, shared by the model as written and the lowered program."""
+"""The trees that stand for expressions and distributions, from the parser to the backends.
+
+Every expression has a `shape`. The checker gives each name one, and that of anything built from names follows from the
+table of functions, so no pass can forget it or get it out of step.
+"""
 
 import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from crossbayes.errors import Place
+from crossbayes.models.language.functions import FUNCTIONS, Function
+from crossbayes.models.language.shapes import SCALAR, Shape
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Number:
     value: float
     at: Place | None = field(default=None, compare=False, repr=False)
 
+    @property
+    def shape(self) -> Shape:
+        return SCALAR
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, slots=True)
 class Name:
     id: str
     at: Place | None = field(default=None, compare=False, repr=False)
+    declared: Shape | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def shape(self) -> Shape:
+        assert self.declared is not None, f"{self.id} has not been through the checker"
+        return self.declared
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Label:
     """A quoted label, as in a["low"]. The checker turns it into a position."""
 
     text: str
     at: Place | None = field(default=None, compare=False, repr=False)
 
+    @property
+    def shape(self) -> Shape:
+        return SCALAR
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, slots=True)
 class Apply:
-    """An operator, a function, `index`, `list`, a comparison or a connective, applied to arguments."""
+    """A row of the table of functions, applied to arguments."""
 
     op: str
     args: tuple["Expr", ...]
     at: Place | None = field(default=None, compare=False, repr=False)
+    _shape: Shape | None = field(default=None, init=False, compare=False, repr=False)
+
+    @property
+    def function(self) -> Function:
+        return FUNCTIONS[self.op]
+
+    @property
+    def shape(self) -> Shape:
+        if (shape := self._shape) is None:
+            shape = Shape(self.function.rule.result(*[arg.shape for arg in self.args]).axes, self.function.kind)
+            object.__setattr__(self, "_shape", shape)
+        return shape
 
 
 type Expr = Number | Name | Label | Apply
@@ -41,37 +73,50 @@ type Expr = Number | Name | Label | Apply
 
 @dataclass(frozen=True)
 class Distribution:
-    """A family with its arguments in the catalogue's order. `lower` and `upper` truncate it."""
+    """A row of the table of families, with its arguments in that row's order."""
 
     family: str
     args: tuple[Expr, ...]
-    lower: Expr | None = None
-    upper: Expr | None = None
     at: Place | None = field(default=None, compare=False, repr=False)
 
     @property
-    def truncated(self) -> bool:
-        return self.lower is not None or self.upper is not None
+    def base(self) -> "Distribution":
+        return self
 
     @property
     def expressions(self) -> tuple[Expr, ...]:
-        return (*self.args, *(bound for bound in (self.lower, self.upper) if bound is not None))
+        return self.args
 
     def map(self, change: Callable[[Expr], Expr]) -> "Distribution":
-        return replace(
-            self,
-            args=tuple(change(arg) for arg in self.args),
-            lower=None if self.lower is None else change(self.lower),
-            upper=None if self.upper is None else change(self.upper),
-        )
+        return replace(self, args=tuple(map(change, self.args)))
 
+
+@dataclass(frozen=True)
+class Truncated:
+    """Another law, kept between bounds and renormalised. That one may be a wrapper too."""
+
+    inner: "Law"
+    lower: Expr | None
+    upper: Expr | None
+    at: Place | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def base(self) -> Distribution:
+        """The distribution inside all the wrappers."""
+        return self.inner.base
+
+    @property
+    def expressions(self) -> tuple[Expr, ...]:
+        return (*self.inner.expressions, *(bound for bound in (self.lower, self.upper) if bound is not None))
+
+    def map(self, change: Callable[[Expr], Expr]) -> "Truncated":
+        inner = self.inner.map(change)
+        return Truncated(inner, self.lower and change(self.lower), self.upper and change(self.upper), self.at)
+
+
+type Law = Distribution | Truncated  # whatever a prior or a likelihood may be
 
 ARITHMETIC = ("+", "-", "*", "/", "**")
-ELEMENTWISE_FUNCTIONS = ("exp", "log", "log1p", "sqrt", "abs", "square", "expit", "logit", "Phi")
-ELEMENTWISE = (*ARITHMETIC, "neg", *ELEMENTWISE_FUNCTIONS)
-REDUCTIONS = ("sum", "mean", "std", "sd", "len")
-DATA_FUNCTIONS = {"standardize": "x", "fitted": "y, X", "group_means": "y, group"}  # with their arguments
-FUNCTIONS = (*ELEMENTWISE_FUNCTIONS, *REDUCTIONS, "concat", *DATA_FUNCTIONS)
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 CONNECTIVES = ("and", "or", "not")
 
@@ -82,6 +127,11 @@ ATOMIC = 9
 
 def call(op: str, *args: Expr | float) -> Apply:
     return Apply(op, tuple(Number(float(arg)) if isinstance(arg, int | float) else arg for arg in args))
+
+
+def name_with_rank(name: str, rank: int) -> Name:
+    """A name whose sizes are known only when the program runs."""
+    return Name(name, declared=Shape.at_run_time(name, rank))
 
 
 def walk(expr: Expr) -> Iterator[Expr]:
@@ -134,13 +184,14 @@ def operands(expr: Apply, show: Callable[[Expr], str]) -> list[str]:
     return texts
 
 
-def text_of(expr: Expr | Distribution) -> str:
+def text_of(expr: Expr | Law) -> str:
     """The expression in the study's own syntax."""
     match expr:
-        case Distribution(family, args, lower, upper):
-            base = f"{family}({', '.join(map(text_of, args))})"
+        case Distribution(family, args):
+            return f"{family}({', '.join(map(text_of, args))})"
+        case Truncated(inner, lower, upper):
             bounds = [f"{key}={text_of(b)}" for key, b in (("lower", lower), ("upper", upper)) if b is not None]
-            return f"Truncated({base}, {', '.join(bounds)})" if bounds else base
+            return f"Truncated({text_of(inner)}, {', '.join(bounds)})"
         case Number(value):
             return repr(value).removesuffix(".0")
         case Name(name):

@@ -1,105 +1,216 @@
-"""The distributions of the language: argument names, their domains, and the support. No formulas."""
+"""The table of distributions. A row holds all that the checker and the passes know of one.
+
+The densities are not here: each backend and the reference has its own, so that they can check each other.
+"""
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
-from crossbayes.models.language.expressions import Distribution, Expr, Number, call
+from crossbayes.models.language import tail_formulas as tails
+from crossbayes.models.language.expressions import call
+from crossbayes.models.language.tail_formulas import LogTails
 
 type Domain = Literal[
     "real", "positive", "nonnegative", "probability", "count", "simplex", "weights", "values", "covariance"
 ]
-type Support = Literal["real", "positive", "nonnegative", "unit", "interval", "simplex", "count", "values"]
+type Role = Literal[
+    "location", "log location", "scale", "log scale", "rate", "mean", "shape", "trials", "chance", "bound", "value"
+]
 
 
 @dataclass(frozen=True)
+class Argument:
+    """`domain` is what the checker allows. `role` is what it does, which guides the search for modes and the plots.
+
+    `axes` counts those that describe one outcome, and so never run over rows of data. Along them, an argument that
+    `repeats` may be given as a single number.
+    """
+
+    domain: Domain
+    role: Role
+    axes: int = 0
+    repeats: bool = False
+
+
+@dataclass(frozen=True)
+class Support:
+    """Where each element of an outcome lies. An end is a number, or the argument that gives it.
+
+    Data may not lie on an `open` end. With an `outcomes` argument, there is one outcome for each of its elements.
+    """
+
+    lower: float | str
+    upper: float | str
+    discrete: bool = False
+    open: bool = False
+    outcomes: str | None = None
+
+
+REAL_LINE = Support(-math.inf, math.inf)
+POSITIVE, NONNEGATIVE = Support(0.0, math.inf, open=True), Support(0.0, math.inf)
+UNIT = Support(0.0, 1.0, open=True)
+COUNTS, BINARY, UP_TO_N = (Support(0.0, upper, discrete=True) for upper in (math.inf, 1.0, "n"))
+LISTED_VALUES = Support(-math.inf, math.inf, discrete=True, outcomes="values")
+
+
+@dataclass(frozen=True, kw_only=True)
 class Family:
-    arguments: dict[str, Domain]
+    """`tails` are heavy if they fall as a power, so that one far observation can make a mode. `log_tails` is needed to
+    truncate it. It is `smooth` if its density has no kink.
+
+    `dependence` ties the elements of one outcome: as shares of one, as correlated normals, or as counts with a total.
+    `noncentring` says how a draw follows from a standard one. An improper prior is x to the `power`. A family is
+    `dense_at_zero` if, as the prior of a scale, it does not keep that scale from zero. `with_logit` names the same
+    family with log odds for its chance. `pooled` names the family of the statistic to which its rows collapse.
+    """
+
+    arguments: dict[str, Argument]
     support: Support
-    vector_arguments: tuple[str, ...] = ()  # those that describe one outcome, and so never run over the rows
-    multivariate: bool = False
-    improper: bool = False
-    finite: bool = False
+    tails: Literal["light", "heavy"]
+    log_tails: LogTails | None
+    smooth: bool = True
+    dependence: Literal["none", "shares", "gaussian", "total"] = "none"
+    noncentring: Literal["linear", "in the log", "cholesky"] | None = None
+    power: int | None = None
+    dense_at_zero: bool = False
+    with_logit: str | None = None
+    pooled: Literal["Normal", "Poisson", "Binomial", "BinomialLogit"] | None = None
+    internal: bool = False  # only the passes write it
 
     @property
     def discrete(self) -> bool:
-        return self.support in ("count", "values")
+        return self.support.discrete
+
+    @property
+    def multivariate(self) -> bool:
+        return self.dependence != "none"
+
+    @property
+    def improper(self) -> bool:
+        return self.power is not None
+
+    @property
+    def finite(self) -> bool:
+        """Whether its outcomes can be listed, so that as a prior it can be summed over."""
+        bounded = self.support.upper != math.inf or self.support.outcomes is not None
+        return self.discrete and bounded and not self.multivariate
+
+    @property
+    def printed(self) -> bool:
+        """Whether backends see it. The passes write the others in terms of these."""
+        return self.support != LISTED_VALUES and not self.power
 
 
-_LOCATION_SCALE: dict[str, Domain] = {"loc": "real", "scale": "positive"}
+_LOCATION, _SCALE, _RATE = Argument("real", "location"), Argument("positive", "scale"), Argument("positive", "rate")
+_SHAPE, _BOUND = Argument("positive", "shape"), Argument("real", "bound")
+_TRIALS, _CHANCE, _LOGIT = Argument("count", "trials"), Argument("probability", "chance"), Argument("real", "chance")
+_CHANCES = Argument("simplex", "chance", axes=1)
+
+
+def _family(
+    support: Support, weight: Literal["light", "heavy"], log_tails: LogTails | None, /, **arguments_and_traits: Any
+) -> Family:
+    arguments = {name: each for name, each in arguments_and_traits.items() if isinstance(each, Argument)}
+    traits = {name: each for name, each in arguments_and_traits.items() if name not in arguments}
+    return Family(arguments=arguments, support=support, tails=weight, log_tails=log_tails, **traits)
+
+
+def _located(weight: Literal["light", "heavy"], log_tails: LogTails, /, **more: Any) -> Family:
+    """On the real line, with `loc` and `scale` as its last arguments."""
+    return _family(REAL_LINE, weight, log_tails, **more, loc=_LOCATION, scale=_SCALE, noncentring="linear")
+
+
+def _half(weight: Literal["light", "heavy"], log_tails: LogTails, /, **more: Any) -> Family:
+    return _family(NONNEGATIVE, weight, log_tails, **more, scale=_SCALE, noncentring="linear", dense_at_zero=True)
+
 
 FAMILIES: dict[str, Family] = {
-    "Normal": Family(_LOCATION_SCALE, "real"),
-    "Cauchy": Family(_LOCATION_SCALE, "real"),
-    "StudentT": Family({"df": "positive", **_LOCATION_SCALE}, "real"),
-    "Laplace": Family(_LOCATION_SCALE, "real"),
-    "Logistic": Family(_LOCATION_SCALE, "real"),
-    "HalfNormal": Family({"scale": "positive"}, "nonnegative"),
-    "HalfCauchy": Family({"scale": "positive"}, "nonnegative"),
-    "HalfStudentT": Family({"df": "positive", "scale": "positive"}, "nonnegative"),
-    "LogNormal": Family({"log_loc": "real", "log_scale": "positive"}, "positive"),
-    "Exponential": Family({"rate": "positive"}, "nonnegative"),
-    "Gamma": Family({"shape": "positive", "rate": "positive"}, "positive"),
-    "InverseGamma": Family({"shape": "positive", "scale": "positive"}, "positive"),
-    "Weibull": Family({"shape": "positive", "scale": "positive"}, "positive"),
-    "Beta": Family({"a": "positive", "b": "positive"}, "unit"),
-    "Uniform": Family({"lower": "real", "upper": "real"}, "interval"),
-    "Dirichlet": Family({"concentration": "positive"}, "simplex", ("concentration",), multivariate=True),
-    "MultivariateNormal": Family({"loc": "real", "cov": "covariance"}, "real", ("loc", "cov"), multivariate=True),
-    "Multinomial": Family({"n": "count", "p": "simplex"}, "count", ("p",), multivariate=True),
-    "Bernoulli": Family({"p": "probability"}, "count", finite=True),
-    "Binomial": Family({"n": "count", "p": "probability"}, "count", finite=True),
-    "BetaBinomial": Family({"n": "count", "a": "positive", "b": "positive"}, "count", finite=True),
-    "Poisson": Family({"rate": "nonnegative"}, "count"),
-    "NegativeBinomial": Family({"mean": "positive", "shape": "positive"}, "count"),
-    "Categorical": Family({"p": "simplex"}, "count", ("p",), finite=True),
-    "Discrete": Family({"values": "values", "weights": "weights"}, "values", ("values", "weights"), finite=True),
-    "Flat": Family({}, "real", improper=True),
-    "HalfFlat": Family({}, "positive", improper=True),
-    "Jeffreys": Family({}, "positive", improper=True),
+    "Normal": _located("light", tails.symmetric(tails.normal), pooled="Normal"),
+    "Cauchy": _located("heavy", tails.symmetric(tails.cauchy)),
+    "StudentT": _located("heavy", tails.symmetric(tails.student), df=_SHAPE),
+    "Laplace": _located("light", tails.symmetric(tails.laplace), smooth=False),
+    "Logistic": _located("light", tails.symmetric(tails.logistic)),
+    "HalfNormal": _half("light", tails.folded(tails.normal)),
+    "HalfCauchy": _half("heavy", tails.folded(tails.cauchy)),
+    "HalfStudentT": _half("heavy", tails.folded(tails.student), df=_SHAPE),
+    "LogNormal": _family(
+        POSITIVE,
+        "light",
+        lambda x, loc, scale: tails.symmetric(tails.normal)(call("log", x), loc, scale),
+        log_loc=Argument("real", "log location"),
+        log_scale=Argument("positive", "log scale"),
+        noncentring="in the log",
+    ),
+    "Exponential": _family(
+        NONNEGATIVE,
+        "light",
+        lambda x, rate: tails.from_above(call("neg", call("*", rate, x))),
+        rate=_RATE,
+        dense_at_zero=True,
+    ),
+    "Gamma": _family(
+        POSITIVE, "light", lambda x, shape, rate: tails.gamma(shape, call("*", rate, x)), shape=_SHAPE, rate=_RATE
+    ),
+    "InverseGamma": _family(
+        POSITIVE,
+        "heavy",
+        lambda x, shape, scale: tails.gamma(shape, call("/", scale, x))[::-1],
+        shape=_SHAPE,
+        scale=_SCALE,
+    ),
+    "Weibull": _family(
+        POSITIVE,
+        "light",
+        lambda x, shape, scale: tails.from_above(call("neg", call("**", call("/", x, scale), shape))),
+        shape=_SHAPE,
+        scale=_SCALE,
+    ),
+    "Beta": _family(UNIT, "light", lambda x, a, b: tails.beta(a, b, x), a=_SHAPE, b=_SHAPE),
+    "Uniform": _family(
+        Support("lower", "upper"), "light", tails.uniform, lower=_BOUND, upper=_BOUND, dense_at_zero=True
+    ),
+    "Dirichlet": _family(
+        UNIT, "light", None, concentration=Argument("positive", "shape", axes=1, repeats=True), dependence="shares"
+    ),
+    "MultivariateNormal": _family(
+        REAL_LINE,
+        "light",
+        None,
+        loc=Argument("real", "location", axes=1, repeats=True),
+        cov=Argument("covariance", "scale", axes=2),
+        dependence="gaussian",
+        noncentring="cholesky",
+    ),
+    "Multinomial": _family(UP_TO_N, "light", None, n=_TRIALS, p=_CHANCES, dependence="total"),
+    "Bernoulli": _family(BINARY, "light", None, p=_CHANCE, with_logit="BernoulliLogit", pooled="Binomial"),
+    "Binomial": _family(
+        UP_TO_N, "light", tails.binomial, n=_TRIALS, p=_CHANCE, with_logit="BinomialLogit", pooled="Binomial"
+    ),
+    "BetaBinomial": _family(UP_TO_N, "light", None, n=_TRIALS, a=_SHAPE, b=_SHAPE),
+    "Poisson": _family(
+        COUNTS,
+        "light",
+        lambda k, rate: tails.gamma(tails.count_as_shape("+", k, 1), rate)[::-1],
+        rate=Argument("nonnegative", "mean"),
+        pooled="Poisson",
+    ),
+    "NegativeBinomial": _family(
+        COUNTS, "light", tails.negative_binomial, mean=Argument("positive", "mean"), shape=_SHAPE
+    ),
+    "Categorical": _family(Support(0.0, math.inf, discrete=True, outcomes="p"), "light", None, p=_CHANCES),
+    "Discrete": _family(
+        LISTED_VALUES,
+        "light",
+        None,
+        values=Argument("values", "value", axes=1),
+        weights=Argument("weights", "chance", axes=1),
+    ),
+    "Flat": _family(REAL_LINE, "heavy", None, power=0),
+    "HalfFlat": _family(POSITIVE, "heavy", None, power=0, dense_at_zero=True),
+    "Jeffreys": _family(POSITIVE, "heavy", None, power=-1, dense_at_zero=True),
+    "BernoulliLogit": _family(BINARY, "light", None, logit=_LOGIT, pooled="BinomialLogit", internal=True),
+    "BinomialLogit": _family(UP_TO_N, "light", None, n=_TRIALS, logit=_LOGIT, pooled="BinomialLogit", internal=True),
 }
 
-# Made by the passes; a study cannot name them.
-LOWERED_FAMILIES: dict[str, Family] = {
-    "BernoulliLogit": Family({"logit": "real"}, "count", finite=True),
-    "BinomialLogit": Family({"n": "count", "logit": "real"}, "count", finite=True),
-}
-
-UNTRUNCATABLE = ("Bernoulli", "BetaBinomial", "Categorical", "Discrete")
-
-
-def family_of(dist: Distribution) -> Family:
-    return FAMILIES.get(dist.family) or LOWERED_FAMILIES[dist.family]
-
-
-def arguments_of(dist: Distribution) -> dict[str, Expr]:
-    return dict(zip(family_of(dist).arguments, dist.args, strict=True))
-
-
-def support_of(dist: Distribution) -> tuple[Expr, Expr]:
-    """The lower and upper end of the support of each element, truncation included."""
-    lower: Expr = Number(-math.inf)
-    upper: Expr = Number(math.inf)
-    match family_of(dist).support:
-        case "positive" | "nonnegative":
-            lower = Number(0.0)
-        case "unit" | "simplex":
-            lower, upper = Number(0.0), Number(1.0)
-        case "interval":
-            lower, upper = dist.args
-        case "count":
-            lower = Number(0.0)
-            upper = Number(1.0) if dist.family.startswith("Bernoulli") else arguments_of(dist).get("n", upper)
-    return _tighter("maximum", lower, dist.lower), _tighter("minimum", upper, dist.upper)
-
-
-def is_infinite(bound: Expr) -> bool:
-    return isinstance(bound, Number) and math.isinf(bound.value)
-
-
-def _tighter(op: str, own: Expr, cut: Expr | None) -> Expr:
-    if cut is None:
-        return own
-    if isinstance(own, Number) and isinstance(cut, Number):
-        return Number((max if op == "maximum" else min)(own.value, cut.value))
-    return cut if is_infinite(own) else call(op, own, cut)
+NAMED_FAMILIES = tuple(name for name, row in FAMILIES.items() if not row.internal)

@@ -1,4 +1,4 @@
-"""Text to expression trees. Python's parser supplies the grammar; nothing is ever executed."""
+"""Turns the text of a study into expression trees. Python's parser supplies the grammar; nothing is ever executed."""
 
 import ast
 import re
@@ -10,16 +10,18 @@ from crossbayes.errors import Place, StudyError, listing, suggestion
 from crossbayes.models import limits
 from crossbayes.models.language.expressions import (
     CONNECTIVES,
-    DATA_FUNCTIONS,
-    FUNCTIONS,
     Apply,
     Distribution,
     Expr,
     Label,
+    Law,
     Name,
     Number,
+    Truncated,
 )
-from crossbayes.models.language.families import FAMILIES, UNTRUNCATABLE
+from crossbayes.models.language.families import FAMILIES, NAMED_FAMILIES
+from crossbayes.models.language.functions import FUNCTIONS, NAMED_FUNCTIONS
+from crossbayes.models.language.laws import family_of
 
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**", ast.MatMult: "@"}
 _COMPARISONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
@@ -59,7 +61,7 @@ def parse_constraint(text: str, at: Place) -> Expr:
     return parser.condition(parser.tree)
 
 
-def parse_distribution(text: str, at: Place) -> Distribution:
+def parse_distribution(text: str, at: Place) -> Law:
     parser = _Parser(text, at)
     return parser.distribution(parser.tree)
 
@@ -164,7 +166,7 @@ class _Parser:
                 self.value(base)
             case ast.Compare() | ast.BoolOp():
                 raise self.error("A comparison cannot be used as a number", "Comparisons belong in hypotheses.")
-        cure = f"Expressions have numbers, names, lists, + - * / ** @, indexing, and {' '.join(FUNCTIONS)}."
+        cure = f"Expressions have numbers, names, lists, + - * / ** @, indexing, and {' '.join(NAMED_FUNCTIONS)}."
         raise self.error("This is outside the model language", cure)
 
     def _index(self, node: ast.expr) -> Expr:
@@ -174,14 +176,14 @@ class _Parser:
 
     def _function(self, node: ast.Call) -> Apply:
         if not isinstance(node.func, ast.Name):
-            raise self.error("Only a plain name can be called", f"The functions are: {listing(FUNCTIONS, 30)}.")
+            raise self.error("Only a plain name can be called", f"The functions are: {listing(NAMED_FUNCTIONS, 30)}.")
         name = self._name(node.func.id)
-        if name in FAMILIES or name == "Truncated":
+        if name in NAMED_FAMILIES or name == "Truncated":
             raise self.error(f"{name} is a distribution, not a value", "Give it a name of its own under `priors`.")
-        if name not in FUNCTIONS:
-            raise self.error(f"{name} is not a function", suggestion(name, FUNCTIONS, "functions"))
-        wanted = DATA_FUNCTIONS.get(name, "x")
-        if node.keywords or not node.args or (len(node.args) != len(wanted.split()) and name != "concat"):
+        if name not in NAMED_FUNCTIONS:
+            raise self.error(f"{name} is not a function", suggestion(name, NAMED_FUNCTIONS, "functions"))
+        wanted = FUNCTIONS[name].arguments
+        if node.keywords or not node.args or (len(node.args) != len(wanted.split()) and not wanted.endswith("...")):
             raise self.error(f"{name} has the wrong arguments", f"Write {name}({wanted}), without their names.")
         return self._apply(name, *node.args)
 
@@ -197,15 +199,15 @@ class _Parser:
                 return links[0] if len(links) == 1 else Apply("and", links, self.at)
         raise self.error("This is not a hypothesis", "Write `unconstrained`, or comparisons such as delta == 0.")
 
-    def distribution(self, node: ast.expr) -> Distribution:
+    def distribution(self, node: ast.expr) -> Law:
         if not (isinstance(node, ast.Call) and isinstance(node.func, ast.Name)):
             cure = "Write one such as Normal(0, 1) or Flat(). A fixed number belongs under `constants`."
             raise self.error("This is not a distribution", cure)
         name = self._name(node.func.id)
         if name == "Truncated":
             return self._truncated(node)
-        if name not in FAMILIES:
-            cure = suggestion(name, [*FAMILIES, "Truncated"], "distributions")
+        if name not in NAMED_FAMILIES:
+            cure = suggestion(name, [*NAMED_FAMILIES, "Truncated"], "distributions")
             raise self.error(f"{name} is not a known distribution", cure)
         wanted = list(FAMILIES[name].arguments)
         given = self._arguments(node, name, wanted)
@@ -213,20 +215,18 @@ class _Parser:
             raise self.error(f"{name} lacks {listing(missing)}", f"Write {name}({', '.join(wanted)}).")
         return Distribution(name, tuple(self.value(given[key]) for key in wanted), at=self.at)
 
-    def _truncated(self, node: ast.Call) -> Distribution:
+    def _truncated(self, node: ast.Call) -> Truncated:
         given = self._arguments(node, "Truncated", ["dist", "lower", "upper"])
         if "dist" not in given or len(given) < 2:
             raise self.error("Truncated needs a distribution and a bound", "Write Truncated(Normal(0, 1), lower=0).")
-        base = self.distribution(given["dist"])
-        family = FAMILIES[base.family]
-        if base.truncated:
-            raise self.error("Truncated cannot be nested", "Give both bounds to one Truncated.")
+        inner = self.distribution(given["dist"])
+        name, family = inner.base.family, family_of(inner)
         if family.improper:
-            raise self.error(f"{base.family} cannot be renormalised", "Use Uniform(lower, upper) or HalfFlat().")
-        if family.multivariate or base.family in UNTRUNCATABLE:
-            raise self.error(f"{base.family} cannot be truncated", "State the bound as a hypothesis instead.")
+            raise self.error(f"{name} cannot be renormalised", "Use Uniform(lower, upper) or HalfFlat().")
+        if family.log_tails is None:
+            raise self.error(f"{name} cannot be truncated", "State the bound as a hypothesis instead.")
         lower, upper = (self.value(given[key]) if key in given else None for key in ("lower", "upper"))
-        return Distribution(base.family, base.args, lower, upper, self.at)
+        return Truncated(inner, lower, upper, self.at)
 
     def _arguments(self, node: ast.Call, name: str, wanted: list[str]) -> dict[str, ast.expr]:
         cure = f"Write {name}({', '.join(wanted)})."

@@ -7,34 +7,17 @@ import numpy as np
 
 from crossbayes.models.language.evaluate import evaluate_once
 from crossbayes.models.language.expressions import Apply, Expr, Name, Number, call, names_in, rewrite
+from crossbayes.models.language.functions import FUNCTIONS
+from crossbayes.models.language.ranges import EVERYTHING, Range
 
-type Range = tuple[float, float]
 type Ranges = Callable[[str], Range]
 
 ZERO, ONE = Number(0.0), Number(1.0)
-EVERYTHING = (-math.inf, math.inf)
-
-# Increasing functions: the inverse, and the range.
-_INCREASING: dict[str, tuple[Callable[[float], float], Range]] = {
-    "exp": (math.log, (0, math.inf)),
-    "log": (lambda y: math.exp(y) if y < 709 else math.inf, EVERYTHING),
-    "log1p": (lambda y: math.expm1(y) if y < 709 else math.inf, EVERYTHING),
-    "sqrt": (lambda y: y * y, (0, math.inf)),
-    "expit": (lambda y: math.log(y / (1 - y)), (0, 1)),
-    "logit": (lambda y: (1 + math.tanh(y / 2)) / 2, EVERYTHING),
-    "Phi": (lambda y: _probit(y), (0, 1)),
-}
-
-
-def _probit(p: float) -> float:
-    from scipy.special import ndtri
-
-    return float(ndtri(p))
 
 
 def _simpler(expr: Expr) -> Expr:
     match expr:
-        case Apply(op, args) if op != "list" and all(isinstance(arg, Number) for arg in args) and op != "concat":
+        case Apply(_, args) if all(isinstance(arg, Number) for arg in args) and not expr.shape.rank:
             return Number(float(evaluate_once(expr, {})))
         case Apply("+", (Number(0), x)) | Apply("+" | "-", (x, Number(0))):
             return x
@@ -69,47 +52,8 @@ def range_of(expr: Expr, ranges: Ranges) -> Range:
         case Apply(op, args):
             parts = [range_of(arg, ranges) for arg in args]
             with np.errstate(all="ignore"):
-                low, high = _range_of_result(op, parts)
+                low, high = FUNCTIONS[op].range(*parts)
             return (-math.inf if math.isnan(low) else low), (math.inf if math.isnan(high) else high)
-    return EVERYTHING
-
-
-def _range_of_result(op: str, parts: list[Range]) -> Range:
-    (low, high), (other_low, other_high) = parts[0], parts[-1]
-    if op == "**" and other_low == other_high == 2:
-        op = "square"
-    if op == "/" and (other_low >= 0 or other_high <= 0):
-        sign = 1 if other_low >= 0 else -1
-        op, other_low, other_high = "*", *(1 / end if end else sign * math.inf for end in (other_high, other_low))
-    match op:
-        case "+":
-            return low + other_low, high + other_high
-        case "-":
-            return low - other_high, high - other_low
-        case "neg":
-            return -high, -low
-        case "*":
-            corners = [a * b if a and b else 0.0 for a in (low, high) for b in (other_low, other_high)]
-            return min(corners), max(corners)
-        case "abs" | "square":
-            near, far = max(low, -high, 0.0), max(-low, high)
-            return (near, far) if op == "abs" else (near * near, far * far)
-        case "**" if low >= 0:
-            return 0.0, math.inf
-        case "index" | "mean" | "max" | "min":
-            return low, high
-        case "maximum" | "minimum":
-            pick = max if op == "maximum" else min
-            return pick(low, other_low), pick(high, other_high)
-        case "list" | "concat":
-            return min(part[0] for part in parts), max(part[1] for part in parts)
-        case "std" | "sd":
-            return 0.0, math.inf
-        case "sum":
-            return (0.0 if low >= 0 else -math.inf), (0.0 if high <= 0 else math.inf)
-        case _ if op in _INCREASING:
-            ends = evaluate_once(call(op, Name("x")), {"x": [low, high]})
-            return float(np.fmax(ends[0], _INCREASING[op][1][0])), float(ends[1])
     return EVERYTHING
 
 
@@ -184,11 +128,12 @@ def _isolate(expr: Expr, side: int, bound: Expr, unknown: str, ranges: Ranges) -
             if not isinstance(power, Number) or power.value == 0:
                 return None
             side, bound = side * sign_of(power, ranges), _build("**", bound, Number(1 / power.value))
-        case op if op in _INCREASING and isinstance(bound, Number):
-            inverse, (low, high) = _INCREASING[op]
+        case _ if (increasing := expr.function.increasing) and isinstance(bound, Number):
+            low, high = increasing.onto
             if not low < bound.value < high:
                 return 0, Number(side if bound.value <= low else -side)
-            bound = Number(inverse(bound.value))
+            with np.errstate(over="ignore"):
+                bound = Number(float(increasing.inverse(bound.value)))
         case _:
             return None
     return _isolate(inner, side, bound, unknown, ranges)

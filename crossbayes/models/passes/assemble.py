@@ -7,13 +7,27 @@ some cell bounds, from a block of the remaining free elements, and from the pinn
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import assert_never
 
 import numpy as np
 
-from crossbayes.models.ir.model import Array, Deterministic, Hypothesis, Model, Parameter
+from crossbayes.arrays import Array, Batch
+from crossbayes.models.ir.model import Deterministic, Hypothesis, Parameter, TypedModel
 from crossbayes.models.ir.program import Define, Draw, Factor, Observe, Term
-from crossbayes.models.language.expressions import Distribution, Expr, Name, Number, call
-from crossbayes.models.language.families import arguments_of, family_of, support_of
+from crossbayes.models.ir.transforms import Bounded, transform_for
+from crossbayes.models.language.expressions import (
+    Distribution,
+    Expr,
+    Law,
+    Name,
+    Number,
+    Truncated,
+    call,
+    name_with_rank,
+)
+from crossbayes.models.language.laws import arguments_of, family_of, lists_its_values, support_of, walls_of
+from crossbayes.models.language.shapes import Shape
+from crossbayes.models.passes.algebra import simplify
 from crossbayes.models.passes.draft import Draft
 from crossbayes.models.passes.restrict import Piece, element_name
 from crossbayes.models.passes.truncate import log_mass
@@ -22,16 +36,16 @@ _FLAT = Distribution("Flat", ())
 
 
 @dataclass(frozen=True)
-class Plan:
-    """One cell. `fixed` holds the pins and the state of the finite parameters, Discrete ones by position."""
+class CellPlan:
+    """What makes one cell. `fixed` holds the pins and the state of the finite parameters, Discrete ones by position."""
 
     hypothesis: Hypothesis
     fixed: dict[str, dict[int, float]]
     piece: Piece
 
 
-def assemble(model: Model, plans: Sequence[Plan], values: Mapping[str, Array]) -> Draft:
-    assembly = _Assembly(plans, Draft(shared=dict(values)))
+def assemble(model: TypedModel, plans: Sequence[CellPlan], values: Mapping[str, Array], sets: Batch) -> Draft:
+    assembly = _Assembly(plans, Draft(tuple(model.parameters), shared=dict(values), sets=dict(sets)))
     for entry in model.definitions.values():
         if isinstance(entry, Deterministic):
             assembly.add(Define(entry.name, entry.expr))
@@ -43,7 +57,7 @@ def assemble(model: Model, plans: Sequence[Plan], values: Mapping[str, Array]) -
 
 
 class _Assembly:
-    def __init__(self, plans: Sequence[Plan], draft: Draft) -> None:
+    def __init__(self, plans: Sequence[CellPlan], draft: Draft) -> None:
         self.plans, self.draft = plans, draft
         self.add = draft.steps.append
         self.named = {name for plan in plans for name in plan.piece.uses}
@@ -56,40 +70,53 @@ class _Assembly:
         elif not slots and not any(name in plan.fixed for plan in self.plans):
             count = self.draft.share(f"{name} size", size) if parameter.shape.dims else None
             self._draw(name, count, parameter.prior, term)
-        elif parameter.prior.family == "Dirichlet":
-            self._simplex(parameter, bool(slots), term)
-        elif parameter.prior.family == "MultivariateNormal":
-            self._pieced(replace(parameter, prior=_FLAT), slots, term)
-            self._conditioned_normal(parameter, term)
         else:
-            self._pieced(parameter, slots, term)
+            self._partly_free(parameter, slots, term)
+
+    def _partly_free(self, parameter: Parameter, slots: list[int], term: Term) -> None:
+        """What is pinned or bounded changes the prior of the other elements, as far as they depend on it."""
+        match parameter.family.dependence:
+            case "none":
+                self._pieced(parameter, slots, term)
+            case "shares":
+                self._simplex(parameter, bool(slots), term)
+            case "gaussian":
+                self._pieced(replace(parameter, prior=_FLAT), slots, term)
+                self._conditioned_normal(parameter, term)
+            case _:
+                raise AssertionError(f"nothing says how to pin part of {parameter.prior.base.family}")
 
     def _is_slot(self, parameter: Parameter, position: int) -> bool:
         bounded = any((parameter.name, position) in plan.piece.bounds for plan in self.plans)
         return bounded or (bool(parameter.shape.dims) and element_name(parameter, position) in self.named)
 
     def _draw(
-        self, name: str, size: Expr | None, prior: Distribution, term: Term, bounds: tuple[Expr, Expr] | None = None
-    ) -> None:
-        bounds = bounds or (support_of(prior) if prior.truncated else None)
-        family = "HalfFlat" if prior.family == "Jeffreys" else prior.family
-        self.add(Draw(name, size, Distribution(family, prior.args), term, bounds))
-        if prior.family == "Jeffreys":
-            logs = call("log", Name(name))
-            self.add(Factor(f"{name} jeffreys", call("neg", call("sum", logs) if size else logs), term))
+        self, name: str, size: Expr | None, prior: Law, term: Term, bounds: tuple[Expr, Expr] | None = None
+    ) -> Name:
+        drawn, power = name_with_rank(name, int(size is not None)), family_of(prior).power
+        transform = Bounded(bounds, narrowed=True) if bounds else transform_for(prior)
+        self.add(Draw(name, size, Distribution("HalfFlat", ()) if power else prior.base, term, transform))
+        if power:
+            logs = call("log", drawn)
+            self.add(Factor(f"{name} jeffreys", simplify(call("*", power, call("sum", logs) if size else logs)), term))
         self._renormalise(name, size or Number(1.0), prior, term)
+        return drawn
 
-    def _renormalise(self, name: str, count: Expr, dist: Distribution, term: Term) -> None:
-        if dist.truncated:
-            mass = log_mass(dist, self.draft)
-            total = call("sum", mass) if self.draft.rank(mass) else call("*", count, mass)
-            self.add(Factor(f"{name} truncation", call("neg", total), term))
+    def _renormalise(self, name: str, count: Expr, law: Law, term: Term) -> None:
+        match law:
+            case Distribution():
+                pass
+            case Truncated():
+                mass = log_mass(law, self.draft)
+                total = call("sum", mass) if mass.shape.rank else call("*", count, mass)
+                self.add(Factor(f"{name} truncation", call("neg", total), term))
+            case _:
+                assert_never(law)
 
-    def _for_elements(self, dist: Distribution, positions: Expr) -> Distribution:
-        family = family_of(dist)
-        if family.vector_arguments:
-            return dist
-        return dist.map(lambda arg: call("index", arg, positions) if self.draft.rank(arg) else arg)
+    def _for_elements(self, law: Law, positions: Expr) -> Law:
+        if any(argument.axes for argument in family_of(law).arguments.values()):
+            return law
+        return law.map(lambda arg: call("index", arg, positions) if arg.shape.rank else arg)
 
     def _pieced(self, parameter: Parameter, slots: list[int], term: Term) -> None:
         name = parameter.name
@@ -102,8 +129,8 @@ class _Assembly:
         parts: list[Expr] = []
         if any(free):
             prior = self._for_elements(parameter.prior, self.draft.vary(f"{name} free index", [*free]))
-            self._draw(f"{name} free", self.draft.vary(f"{name} size", [len(f) for f in free]), prior, term)
-            parts.append(Name(f"{name} free"))
+            size = self.draft.vary(f"{name} size", [len(f) for f in free])
+            parts.append(self._draw(f"{name} free", size, prior, term))
         if any(pinned):
             numbers = [[plan.fixed[name][i] for i in each] for plan, each in zip(self.plans, pinned, strict=True)]
             parts.append(self.draft.vary(f"{name} pinned", [*numbers]))
@@ -123,13 +150,12 @@ class _Assembly:
         pins = [plan.fixed.get(parameter.name, {}) for plan in self.plans]
         pinned = [[each[position]] if position in each else [] for each in pins]
         if not any(pinned):
-            self._draw(name, None, parameter.prior, term, bounds)
-            return Name(name)
+            return self._draw(name, None, parameter.prior, term, bounds)
         size = self.draft.vary(f"{name} size", [1 - len(each) for each in pinned])
-        self._draw(f"{name} free", size, parameter.prior, term, bounds)
-        both = call("concat", Name(f"{name} free"), self.draft.vary(f"{name} pinned", [*pinned]))
+        free = self._draw(f"{name} free", size, parameter.prior, term, bounds)
+        both = call("concat", free, self.draft.vary(f"{name} pinned", [*pinned]))
         self.add(Define(name, call("index", both, 0)))
-        return Name(name)
+        return name_with_rank(name, 0)
 
     def _chosen(self, name: str, ends: tuple[Expr, ...]) -> Expr:
         """A bound that is, in each cell, a number or one of a few expressions."""
@@ -144,16 +170,17 @@ class _Assembly:
 
     def _conditioned_normal(self, parameter: Parameter, term: Term) -> None:
         """The joint density over the marginal density of the pinned elements, which are the same in every cell."""
-        name, (loc, cov) = parameter.name, parameter.prior.args
+        name, prior, value = parameter.name, parameter.prior.base, parameter.as_name
+        loc, cov = prior.args
         pinned = sorted(self.plans[0].fixed.get(name, {}))
         if len(pinned) == parameter.shape.size:
             return
-        self.add(Observe(f"{name} prior", Name(name), parameter.prior, term))
+        self.add(Observe(f"{name} prior", value, prior, term))
         if pinned:
             at = self.draft.share(f"{name} pinned index", pinned)
             block = call("index", call("transpose", call("index", cov, at)), at)
-            marginal = Distribution("MultivariateNormal", (call("index", loc, at), block))
-            self.add(Observe(f"{name} pinned prior", call("index", Name(name), at), marginal, term, subtracted=True))
+            marginal = replace(prior, args=(call("index", loc, at), block))
+            self.add(Observe(f"{name} pinned prior", call("index", value, at), marginal, term, subtracted=True))
 
     def _simplex(self, parameter: Parameter, opened: bool, term: Term) -> None:
         """Given the pinned elements, the others divided by what is left are Dirichlet again."""
@@ -164,7 +191,7 @@ class _Assembly:
         if free:
             left: Expr = self.draft.share(f"{name} total", 1 - math.fsum(pins.values()))
             at = self.draft.share(f"{name} free index", free)
-            prior = Distribution("Dirichlet", (call("index", parameter.prior.args[0], at),))
+            prior = parameter.prior.base.map(lambda concentration: call("index", concentration, at))
             stretch = call("*", self.draft.share(f"{name} stretched", len(free) - 1), call("log", left))
             if opened:
                 unspent = left
@@ -172,60 +199,66 @@ class _Assembly:
                     parts.append(self._slot(replace(parameter, prior=_FLAT), i, term, (Number(0.0), unspent)))
                     unspent = call("-", unspent, parts[-1])
                 parts.append(unspent)
-                self.add(Observe(f"{name} prior", call("/", call("concat", *parts[bool(pins) :]), left), prior, term))
+                self.add(
+                    Observe(
+                        f"{name} prior", call("/", call("concat", *(parts[1:] if pins else parts)), left), prior, term
+                    )
+                )
                 self.add(Factor(f"{name} stretch", call("neg", stretch), term))
             else:
-                self._draw(f"{name} shares", self.draft.share(f"{name} size", len(free)), prior, term)
-                parts.append(call("*", left, Name(f"{name} shares")))
+                shares = self._draw(f"{name} shares", self.draft.share(f"{name} size", len(free)), prior, term)
+                parts.append(call("*", left, shares))
                 self.draft = replace(self.draft, log_jacobian=call("+", self.draft.log_jacobian, stretch))
         order = self.draft.share(f"{name} order", np.argsort([*pins, *free]))
         self.add(Define(name, call("index", call("concat", *parts), order)))
 
     def _finite(self, parameter: Parameter, term: Term) -> None:
         """The state is a flat coordinate that holds whole numbers, so that a backend can score many at once."""
-        name, prior, size = parameter.name, parameter.prior, parameter.shape.size
-        state = Name(f"{name} state")
+        name, prior = parameter.name, parameter.prior
+        state = Name(f"{name} state", declared=parameter.shape if parameter.shape.rank else Shape.of([1]))
         plans = [replace(plan, fixed={state.id: plan.fixed.get(name, {})}) for plan in self.plans]
-        vector = replace(parameter.shape, dims=(size,))
-        _Assembly(plans, self.draft)._pieced(Parameter(state.id, vector, _FLAT), [], term)
+        _Assembly(plans, self.draft)._pieced(Parameter(state.id, state.shape, _FLAT), [], term)
         scored = [plan.hypothesis.free_elements(name) for plan in self.plans]
         at = self.draft.vary(f"{name} scored", [*scored])
         value: Expr = state if parameter.shape.dims else call("index", state, 0)
-        if prior.family == "Discrete":
-            states, weights = prior.args
+        if lists_its_values(prior):
+            states, weights = prior.base.args
             value = call("index", states, value)
             prior = Distribution("Categorical", (call("/", weights, call("sum", weights)),))
         prior = self._for_elements(prior, at)
-        self.add(Observe(f"{name} prior", call("index", state, at), Distribution(prior.family, prior.args), term))
+        self.add(Observe(f"{name} prior", call("index", state, at), prior.base, term))
         self._renormalise(name, self.draft.vary(f"{name} count", [len(each) for each in scored]), prior, term)
         self.add(Define(name, value))
 
-    def likelihood(self, name: str, dist: Distribution) -> None:
+    def likelihood(self, name: str, dist: Law) -> None:
         term, observed, family = Term("likelihood", name), self.draft.shared[name], family_of(dist)
-        value: Expr = Name(name)
-        if dist.family == "Multinomial" and observed.ndim == 2:
-            self._multinomial_rows(name, dist, term)
+        value: Expr = self.draft.share(name, observed)
+        if family.dependence == "total" and observed.ndim == 2:
+            self._multinomial_rows(name, dist.base, term)
             return
         if observed.ndim == 2 and not family.multivariate:
             value = call("flatten", value)
-            dist = dist.map(lambda arg: call("flatten", arg) if self.draft.rank(arg) == 2 else arg)
-        self.add(Observe(f"{name} observed", value, Distribution(dist.family, dist.args), term))
+            dist = dist.map(lambda arg: call("flatten", arg) if arg.shape.rank == 2 else arg)
+        self.add(Observe(f"{name} observed", value, dist.base, term))
         self._renormalise(name, self.draft.share(f"{name} size", observed.size), dist, term)
-        lower, upper = support_of(dist) if family.support == "interval" else (dist.lower, dist.upper)
-        gaps: list[Expr] = [call("-", value, lower)] if lower else []
-        gaps += [call("-", upper, value)] if upper else []
-        if dist.family == "Multinomial":
+        lowers, uppers = walls_of(dist)
+        gaps: list[Expr] = [
+            *(call("-", value, lower) for lower in lowers),
+            *(call("-", upper, value) for upper in uppers),
+        ]
+        if family.dependence == "total":
             gaps.append(call("neg", call("abs", call("-", arguments_of(dist)["n"], call("sum", value)))))
         self._walls(name, gaps, term)
 
     def _walls(self, name: str, gaps: list[Expr], term: Term) -> None:
         """The checker has seen to the bounds that are data."""
         for number, gap in enumerate(gap for gap in gaps if not self.draft.is_data(gap)):
-            smallest = call("min", gap) if self.draft.rank(gap) else gap
+            smallest = call("min", gap) if gap.shape.rank else gap
             self.add(Factor(f"{name} wall{number}", call("wall", smallest), term))
 
     def _multinomial_rows(self, name: str, dist: Distribution, term: Term) -> None:
         """Rows with the same probabilities are one multinomial of their sum, times a constant."""
+        assert dist.family == "Multinomial", "the rows of no other family pool in this way"
         from scipy.special import gammaln
 
         def log_ways(counts: Array) -> float:

@@ -12,12 +12,14 @@ from functools import reduce
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbayes.models.ir.model import Array
+from crossbayes.arrays import Array
 from crossbayes.models.ir.program import Factor, Observe, Step
-from crossbayes.models.language.evaluate import total
-from crossbayes.models.language.expressions import ELEMENTWISE, Apply, Distribution, Expr, Name, call
+from crossbayes.models.language.expressions import Apply, Distribution, Expr, Name, call, name_with_rank
+from crossbayes.models.language.functions import FUNCTIONS
+from crossbayes.models.language.kernels import total
+from crossbayes.models.language.laws import family_of
 from crossbayes.models.passes.algebra import ONE, ZERO, simplify
-from crossbayes.models.passes.draft import Draft
+from crossbayes.models.passes.draft import Draft, Form
 
 type Linear = list[tuple[Array, Expr]]  # (a column or a matrix of data, its coefficient)
 
@@ -29,8 +31,10 @@ class _CannotCollapseError(Exception):
     pass
 
 
-def collapse(draft: Draft, fewest_rows: int) -> Draft:
-    result = replace(draft.without_steps(), steps=list(draft.steps))
+def collapse(draft: Draft, form: Form) -> Draft:
+    if (fewest_rows := form.collapse_from) is None:
+        return draft
+    result = draft.copy()
     steps: list[Step] = []
     for step in draft.steps:
         try:
@@ -41,19 +45,19 @@ def collapse(draft: Draft, fewest_rows: int) -> Draft:
 
 
 def _collapsed(step: Step, draft: Draft, fewest_rows: int) -> list[Step]:
-    if not (isinstance(step, Observe) and draft.is_data(step.value)):
+    if not (isinstance(step, Observe) and (pooled := family_of(step.dist).pooled) and draft.is_data(step.value)):
         raise _CannotCollapseError
     observed = draft.by_set(step.value)
     if observed.ndim != 2 or len(observed) < fewest_rows:
         raise _CannotCollapseError
     rows = _Rows(step, observed, draft)
-    if step.dist.family == "Normal":
-        return rows.normal()
-    if step.dist.family == "Poisson":
-        return rows.poisson()
-    if step.dist.family in ("Bernoulli", "BernoulliLogit", "Binomial", "BinomialLogit"):
-        return rows.binomial()
-    raise _CannotCollapseError
+    match pooled:
+        case "Normal":
+            return rows.normal()
+        case "Poisson":
+            return rows.poisson()
+        case "Binomial" | "BinomialLogit":
+            return rows.binomial(pooled)
 
 
 class _Rows:
@@ -77,29 +81,27 @@ class _Rows:
     def _key(self, expr: Expr) -> Name:
         name = f"{self.step.term.name} key{len(self.keys)}"
         self.keys[name] = self._value(expr)
-        return Name(name)
+        return name_with_rank(name, expr.shape.rank)
 
     def _by_group(self, expr: Expr, by_value: bool) -> Expr:
         """The expression with one element for each group. The data that it reads become the keys of the groups."""
-        if self.draft.rank(expr) == 0:
+        if expr.shape.rank == 0:
             return expr
         if by_value and self.draft.is_data(expr):
             return self._key(expr)
         match self.draft.definition(expr):
-            case Apply("index", (base, position)) if self.draft.is_data(position) and self.draft.rank(base) == 1:
+            case Apply("index", (base, position)) if self.draft.is_data(position) and base.shape.rank == 1:
                 return call("index", base, self._key(position))
-            case Apply("@", (matrix, vector)) if (
-                by_value and self.draft.is_data(matrix) and self.draft.rank(vector) == 1
-            ):
+            case Apply("@", (matrix, vector)) if by_value and self.draft.is_data(matrix) and vector.shape.rank == 1:
                 return call("@", self._key(matrix), vector)
-            case Apply(op, args) if op in (*ELEMENTWISE, "probit_logit"):
+            case Apply(op, args) if FUNCTIONS[op].elementwise:
                 return call(op, *[self._by_group(arg, by_value) for arg in args])
         raise _CannotCollapseError
 
     def _split(self, expr: Expr) -> tuple[Expr, Linear]:
         """The part that is constant within groups, and the part that is linear in the data."""
         draft = self.draft
-        if draft.rank(expr) and draft.is_data(expr):
+        if expr.shape.rank and draft.is_data(expr):
             return ZERO, [(self._value(expr), ONE)]
         keys = dict(self.keys)
         try:
@@ -107,7 +109,7 @@ class _Rows:
         except _CannotCollapseError:
             self.keys = keys
         match draft.definition(expr):
-            case Apply("@", (matrix, vector)) if draft.is_data(matrix) and draft.rank(vector) == 1:
+            case Apply("@", (matrix, vector)) if draft.is_data(matrix) and vector.shape.rank == 1:
                 return ZERO, [(self._value(matrix), vector)]
             case Apply("neg", (inner,)):
                 return self._split(call("*", inner, -1))
@@ -116,9 +118,9 @@ class _Rows:
             case Apply("+", (left, right)):
                 (a, first), (b, second) = self._split(left), self._split(right)
                 return simplify(call("+", a, b)), first + second
-            case Apply("*", (factor, inner)) if not draft.rank(factor) or draft.is_data(factor):
+            case Apply("*", (factor, inner)) if not factor.shape.rank or draft.is_data(factor):
                 return self._scaled("*", inner, factor)
-            case Apply("*" | "/" as op, (inner, factor)) if not draft.rank(factor) or draft.is_data(factor):
+            case Apply("*" | "/" as op, (inner, factor)) if not factor.shape.rank or draft.is_data(factor):
                 return self._scaled(op, inner, factor)
             case inlined if inlined != expr:
                 return self._split(inlined)
@@ -127,7 +129,7 @@ class _Rows:
     def _scaled(self, op: str, inner: Expr, factor: Expr) -> tuple[Expr, Linear]:
         keys = len(self.keys)
         grouped, linear = self._split(inner)
-        if not self.draft.rank(factor):
+        if not factor.shape.rank:
             scaled = [(columns, simplify(call(op, slope, factor))) for columns, slope in linear]
             return simplify(call(op, grouped, factor)), scaled
         if len(self.keys) > keys:
@@ -169,7 +171,7 @@ class _Rows:
         """Each group's mean is Normal with the scale over root n; the rest is the sum of squares within groups."""
         loc, linear = self._split(self.step.dist.args[0])
         scale = self._by_group(self.step.dist.args[1], by_value=False)
-        if linear and self.draft.rank(self.step.dist.args[1]):
+        if linear and self.step.dist.args[1].shape.rank:
             raise _CannotCollapseError
         table = np.column_stack([*(columns for columns, _ in linear), self.observed])
         width = table.shape[1] - self.observed.shape[1]
@@ -196,7 +198,7 @@ class _Rows:
             "+", call("/", squares, call("*", 2, call("square", scale))), call("*", spare, call("log", scale))
         )
         constant = self._share("constant", -0.5 * (np.log(sizes).sum() + (sizes - 1).sum() * math.log(2 * math.pi)))
-        rest = call("-", constant, call("sum", within) if self.draft.rank(within) else within)
+        rest = call("-", constant, call("sum", within) if within.shape.rank else within)
         dist = Distribution("Normal", (loc, call("/", scale, self._share_groups("root n", np.sqrt(sizes)))))
         return self._replaced(self._share_groups("mean", means[:, width:]), dist, rest)
 
@@ -206,7 +208,7 @@ class _Rows:
             raise _CannotCollapseError
         return totals
 
-    def binomial(self) -> list[Step]:
+    def binomial(self, family: str) -> list[Step]:
         from scipy.special import gammaln
 
         def log_ways(n: Array, k: Array) -> Array:
@@ -219,7 +221,6 @@ class _Rows:
         self._form_groups()
         trials = np.broadcast_to(self._value(stated[0]) if stated else 1.0, len(self.observed))[:, None]
         all_trials, successes = self._count_totals(trials), self._count_totals(self.observed)
-        family = self.step.dist.family.replace("Bernoulli", "Binomial")
         dist = Distribution(family, (self._share_groups("trials", all_trials), chance))
         constant = self._share_by_set("constant", log_ways(trials, self.observed) - log_ways(all_trials, successes))
         return self._replaced(self._share_groups("total", successes), dist, constant)
@@ -248,6 +249,6 @@ class _Rows:
 
     def _factors(self, expr: Expr) -> list[Expr]:
         match self.draft.definition(expr):
-            case Apply("*", (left, right)) if self.draft.rank(expr):
+            case Apply("*", (left, right)) if expr.shape.rank:
                 return self._factors(left) + self._factors(right)
         return [expr]

@@ -1,32 +1,43 @@
-"""A program on its way through the passes."""
+"""A program on its way through the passes, and the choices that steer them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from crossbayes.models.ir.model import Array
-from crossbayes.models.ir.program import Define, Step, rank_of, ranks_after
-from crossbayes.models.language.evaluate import Batch, batch_of, evaluate
-from crossbayes.models.language.expressions import Expr, Name, Number, names_in
+from crossbayes.arrays import Array, Batch
+from crossbayes.models.ir.program import Define, Recovery, Step
+from crossbayes.models.language.evaluate import batch_of, evaluate
+from crossbayes.models.language.expressions import Expr, Name, Number, name_with_rank, names_in
+from crossbayes.models.language.shapes import Shape
+
+COLLAPSE_FROM_ROWS = 100  # with fewer, a sampler gains nothing and the printed program reads better as written
+
+
+@dataclass(frozen=True)
+class Form:
+    """One way to write a model as a program. All have the same cells in the same order, and the same evidence."""
+
+    noncentred: bool = False
+    collapse_from: int | None = COLLAPSE_FROM_ROWS
 
 
 @dataclass(frozen=True)
 class Draft:
     """Steps under the model's own names. `shared` holds the values common to all cells, `varying` one for each.
 
+    A pass may add, replace or remove draws, as long as each of the model's `parameters` stays the name of some step.
+    One that it integrates out is drawn back in `recovery`. Its change of variables goes into `log_jacobian`.
+
     If there are many data sets, `shared` describes the first, and `sets` has what differs, along a last axis.
     """
 
+    parameters: tuple[str, ...]
     steps: list[Step] = field(default_factory=list)
     shared: dict[str, Array] = field(default_factory=dict)
     varying: dict[str, list[Array]] = field(default_factory=dict)
     log_jacobian: Expr = field(default_factory=lambda: Number(0.0))
+    recovery: tuple[Recovery, ...] = ()
     sets: Batch = field(default_factory=dict)
-
-    def rank(self, expr: Expr) -> int:
-        known = {name: value.ndim for name, value in self.shared.items()}
-        known |= {name: values[0].ndim for name, values in self.varying.items()}
-        return rank_of(expr, ranks_after(self.steps, known))
 
     def is_data(self, expr: Expr) -> bool:
         return all(name in self.shared for name in names_in(expr))
@@ -40,7 +51,7 @@ class Draft:
 
     def share(self, name: str, value: object) -> Name:
         self.shared[name] = np.asarray(value, dtype=float)
-        return Name(name)
+        return Name(name, declared=Shape.of(self.shared[name].shape))
 
     def share_by_set(self, name: str, values: Array) -> Name:
         if values.shape[-1] > 1:
@@ -52,7 +63,8 @@ class Draft:
 
     def vary(self, name: str, values: list[object]) -> Name:
         self.varying[name] = [np.asarray(value, dtype=float) for value in values]
-        return Name(name)
+        return name_with_rank(name, self.varying[name][0].ndim)
 
-    def without_steps(self) -> "Draft":
-        return Draft([], dict(self.shared), dict(self.varying), self.log_jacobian, dict(self.sets))
+    def copy(self) -> "Draft":
+        """One that a pass may add to without changing this."""
+        return replace(self, steps=[*self.steps], shared={**self.shared}, varying={**self.varying}, sets={**self.sets})

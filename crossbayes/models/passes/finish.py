@@ -1,13 +1,24 @@
 """The last pass: drops what is unused, turns all that is free of parameters into typed inputs, and makes names safe."""
 
-from collections.abc import Iterable
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 
-from crossbayes.models.ir.program import Draw, Input, Inputs, Observe, Program, Step, map_step, steps_used
-from crossbayes.models.language.evaluate import Batch, evaluate_once
+from crossbayes.arrays import Batch
+from crossbayes.models.ir.program import (
+    Draw,
+    Input,
+    Inputs,
+    Noise,
+    Observe,
+    Program,
+    Step,
+    expressions_of,
+    map_step,
+    shape_of_step,
+    steps_used,
+)
+from crossbayes.models.language.evaluate import evaluate_once
 from crossbayes.models.language.expressions import (
     ARITHMETIC,
     Apply,
@@ -20,25 +31,28 @@ from crossbayes.models.language.expressions import (
     substitute,
     walk,
 )
-from crossbayes.models.language.families import arguments_of, family_of
+from crossbayes.models.language.laws import family_of
 from crossbayes.models.passes.draft import Draft
 from crossbayes.models.passes.naming import Namer
 
 _LEFT_IN_CODE = (*ARITHMETIC, "neg", "sqrt", "log", "exp", "whole", "position")  # when applied to literals only
 
 
-def finish(draft: Draft, parameters: Iterable[str], cells: int) -> tuple[Program, list[Inputs], list[Batch]]:
+def finish(draft: Draft, cells: int) -> tuple[Program, list[Inputs], list[Batch]]:
     """With the program come each cell's inputs, and those of them that differ between data sets."""
-    outputs = list(parameters)
-    steps = [_with_whole_numbers(step) for step in steps_used(draft.steps, [*outputs, *names_in(draft.log_jacobian)])]
-    namer = Namer()
-    first_served = sorted((step.name for step in steps), key=lambda name: not name.isidentifier())
-    renamed = {name: Name(namer.fresh(name)) for name in first_served}
+    recovering = (expr for step in draft.recovery for expr in expressions_of(step))
+    used = steps_used(draft.steps, [*draft.parameters, *names_in(draft.log_jacobian, *recovering)])
+    steps, recovery = [*map(_with_whole_numbers, used)], [*map(_with_whole_numbers, draft.recovery)]
+    namer, every = Namer(), list[Step | Noise]([*steps, *recovery])
+    first_served = sorted((step.name for step in every), key=lambda name: not name.isidentifier())
+    safe = {name: namer.fresh(name) for name in first_served}
+    renamed: dict[str, Name] = {}
     hoisted: dict[Expr, Name] = {}
 
     def hoist(expr: Expr, owner: str) -> Expr:
+        """Every name gets a shape that holds for any data, in place of the one that these data gave it."""
         names = names_in(expr)
-        if not renamed.keys().isdisjoint(names):
+        if not safe.keys().isdisjoint(names):
             if isinstance(expr, Apply):
                 return call(expr.op, *[hoist(arg, owner) for arg in expr.args])
             return substitute(expr, renamed)
@@ -46,17 +60,20 @@ def finish(draft: Draft, parameters: Iterable[str], cells: int) -> tuple[Program
             return expr
         if expr not in hoisted:
             bare = expr.args[0] if isinstance(expr, Apply) and expr.op in ("whole", "position", "flatten") else expr
-            hoisted[expr] = Name(namer.fresh(bare.id if isinstance(bare, Name) else f"{owner} known"))
+            name = namer.fresh(bare.id if isinstance(bare, Name) else f"{owner} known")
+            hoisted[expr] = Name(name, declared=expr.shape.known_as(name))
         return hoisted[expr]
 
-    def finished(step: Step) -> Step:
-        return replace(map_step(step, lambda expr: hoist(expr, step.name)), name=renamed[step.name].id)
+    def finished[S: Step | Noise](step: S) -> S:
+        own = replace(map_step(step, lambda expr: hoist(expr, step.name)), name=safe[step.name])
+        renamed[step.name] = Name(own.name, declared=shape_of_step(own))
+        return own
 
-    steps = [finished(step) for step in steps]
-    log_jacobian = hoist(draft.log_jacobian, "stretch")
-    declared, inputs = _inputs(hoisted, draft, cells)
-    program = Program(declared, tuple(steps), tuple((name, renamed[name].id) for name in outputs), log_jacobian)
-    return program, inputs, [_by_set(hoisted, draft, cell) for cell in range(cells)]
+    steps, recovery = [*map(finished, steps)], [*map(finished, recovery)]
+    log_jacobian, outputs = hoist(draft.log_jacobian, "stretch"), tuple((name, safe[name]) for name in draft.parameters)
+    declared = tuple(Input(name.id, name.shape.rank, name.shape.kind) for name in hoisted.values())
+    program = Program(declared, tuple(steps), outputs, log_jacobian, tuple(recovery))
+    return program, _inputs(hoisted, draft, cells), [_by_set(hoisted, draft, cell) for cell in range(cells)]
 
 
 def _by_set(hoisted: dict[Expr, Name], draft: Draft, cell: int) -> Batch:
@@ -64,7 +81,7 @@ def _by_set(hoisted: dict[Expr, Name], draft: Draft, cell: int) -> Batch:
     return {name.id: own.by_set(expr) for expr, name in hoisted.items() if draft.sets.keys() & names_in(expr)}
 
 
-def _with_whole_numbers(step: Step) -> Step:
+def _with_whole_numbers[S: Step | Noise](step: S) -> S:
     """Marks each place where a backend needs an integer."""
 
     def mark_index(expr: Expr) -> Expr:
@@ -74,11 +91,12 @@ def _with_whole_numbers(step: Step) -> Step:
         return expr
 
     step = map_step(step, lambda expr: rewrite(expr, mark_index))
-    if isinstance(step, Draw) and step.size is not None:
+    if isinstance(step, Draw | Noise) and step.size is not None:
         return replace(step, size=call("whole", step.size))
-    if isinstance(step, Observe) and family_of(step.dist).discrete:
-        args = [call("whole", arg) if key == "n" else arg for key, arg in arguments_of(step.dist).items()]
-        value = call("position" if step.dist.family == "Categorical" else "whole", step.value)
+    if isinstance(step, Observe) and (family := family_of(step.dist)).discrete:
+        pairs = zip(family.arguments.values(), step.dist.args, strict=True)
+        args = [call("whole", arg) if each.domain == "count" else arg for each, arg in pairs]
+        value = call("position" if family.support.outcomes else "whole", step.value)
         return replace(step, value=value, dist=replace(step.dist, args=tuple(args)))
     return step
 
@@ -88,19 +106,14 @@ def _literal(expr: Expr) -> Expr:
     return expr if value.ndim else Number(float(value))
 
 
-def _inputs(hoisted: dict[Expr, Name], draft: Draft, cells: int) -> tuple[tuple[Input, ...], list[Inputs]]:
-    declared: list[Input] = []
+def _inputs(hoisted: dict[Expr, Name], draft: Draft, cells: int) -> list[Inputs]:
     inputs: list[Inputs] = [{} for _ in range(cells)]
     for expr, name in hoisted.items():
-        op = expr.op if isinstance(expr, Apply) else ""
-        kind: Literal["real", "whole", "position"] = (
-            "whole" if op == "whole" else "position" if op == "position" else "real"
-        )
         varying = [used for used in names_in(expr) if used in draft.varying]
         for cell in range(cells):
             if cell == 0 or varying:
                 value = evaluate_once(expr, draft.shared | {used: draft.varying[used][cell] for used in varying})
-                typed = np.array(value, dtype=float if kind == "real" else np.int64, order="C")
+                typed = np.array(value, dtype=float if name.shape.kind == "real" else np.int64, order="C")
+                assert typed.ndim == name.shape.rank, f"the shape of {name.id} is not that of its value"
             inputs[cell][name.id] = typed
-        declared.append(Input(name.id, typed.ndim, kind))
-    return tuple(declared), inputs
+    return inputs

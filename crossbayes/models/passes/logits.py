@@ -4,16 +4,17 @@ from dataclasses import replace
 
 from crossbayes.models.ir.program import Observe
 from crossbayes.models.language.expressions import Apply, Distribution, Expr, Number, call
-from crossbayes.models.passes.draft import Draft
+from crossbayes.models.language.laws import family_of
+from crossbayes.models.passes.draft import Draft, Form
 
 
-def use_logits(draft: Draft) -> Draft:
+def use_logits(draft: Draft, form: Form) -> Draft:
     steps = list(draft.steps)
     for i, step in enumerate(steps):
-        if isinstance(step, Observe) and step.dist.family in ("Bernoulli", "Binomial"):
+        if isinstance(step, Observe) and (family := family_of(step.dist).with_logit):
             *trials, probability = step.dist.args
             if logit := _logit(probability, draft):
-                steps[i] = replace(step, dist=Distribution(step.dist.family + "Logit", (*trials, logit)))
+                steps[i] = replace(step, dist=Distribution(family, (*trials, logit)))
     return replace(draft, steps=steps)
 
 

@@ -1,56 +1,90 @@
-"""The pipeline from hypotheses to cells. Hypotheses on the same model share one program."""
+"""The pipeline of passes, which lowers hypotheses to cells: programs with their inputs.
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+Hypotheses on the same model share one program, so that a backend compiles once for them all.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import product
 
 import numpy as np
 
+from crossbayes.arrays import Array, Batch
+from crossbayes.models.ir.dump import dump_program, dump_steps
 from crossbayes.models.ir.finite_states import finite_elements, has_continuous, possible_values
-from crossbayes.models.ir.model import Array, Deterministic, Hypothesis, Model, Parameter
-from crossbayes.models.ir.program import Cell
-from crossbayes.models.language.evaluate import Batch, batch_of, evaluate
-from crossbayes.models.passes.assemble import Plan, assemble
+from crossbayes.models.ir.model import Deterministic, Hypothesis, Parameter, TypedModel
+from crossbayes.models.ir.program import Cell, Inputs, Program
+from crossbayes.models.language.evaluate import batch_of, evaluate
+from crossbayes.models.language.expressions import text_of
+from crossbayes.models.language.laws import lists_its_values
+from crossbayes.models.passes.assemble import CellPlan, assemble
 from crossbayes.models.passes.collapse import collapse
+from crossbayes.models.passes.draft import Draft, Form
 from crossbayes.models.passes.finish import finish
 from crossbayes.models.passes.logits import use_logits
 from crossbayes.models.passes.noncentre import noncentre
 from crossbayes.models.passes.restrict import Piece, element_name, pieces_of
 
-COLLAPSE_FROM_ROWS = 100  # with fewer, a sampler gains nothing and the printed program reads better as written
+type Pass = Callable[[Draft, Form], Draft]
+type Watch = Callable[[str, str], None]  # the name of a stage, and the program after it as text
+
+# In order. Before them `assemble` writes the first draft, and after them `finish` makes the program.
+PASSES: dict[str, Pass] = {"logits": use_logits, "noncentre": noncentre, "collapse": collapse}
 
 
 def lower(
     hypotheses: Sequence[Hypothesis],
     values: Mapping[str, Array],
+    form: Form | None = None,
     *,
-    noncentred: bool = False,
-    collapse_from: int | None = COLLAPSE_FROM_ROWS,
     sets: Batch | None = None,
+    watch: Watch | None = None,
 ) -> dict[str, list[Cell]]:
     """Each hypothesis's cells. It has none if the region is empty, or if the data rule all of it out.
 
     `sets` has the values that differ between many data sets, of which `values` is the first. They may not be read by a
     prior, a pin or a bound.
     """
-    groups: dict[object, list[tuple[Plan, Array | None]]] = {}
+    groups: dict[object, list[tuple[CellPlan, Array | None]]] = {}
     for hypothesis in hypotheses:
         for plan, states in _plans(hypothesis, values):
             groups.setdefault(_what_shapes_the_program(plan), []).append((plan, states))
     cells: dict[str, list[Cell]] = {hypothesis.name: [] for hypothesis in hypotheses}
     for members in groups.values():
-        model = members[0][0].hypothesis.model
-        draft = use_logits(assemble(model, [plan for plan, _ in members], values))
-        if noncentred:
-            draft = noncentre(draft)
-        draft = replace(draft, sets=dict(sets or {}))
-        if collapse_from is not None:
-            draft = collapse(draft, collapse_from)
-        program, inputs, by_set = finish(draft, model.parameters, len(members))
+        program, inputs, by_set = _compiled([plan for plan, _ in members], values, form or Form(), sets or {}, watch)
         for (plan, states), own, differing in zip(members, inputs, by_set, strict=True):
             cell = Cell(program, own, states, plan.piece.leftover, plan.piece.walled, sets=differing)
             cells[plan.hypothesis.name].append(cell)
     return cells
+
+
+def _compiled(
+    plans: list[CellPlan], values: Mapping[str, Array], form: Form, sets: Batch, watch: Watch | None
+) -> tuple[Program, list[Inputs], list[Batch]]:
+    def shown(stage: str, draft: Draft) -> Draft:
+        if watch:
+            watch(stage, dump_steps(draft.steps, draft.recovery, draft.log_jacobian))
+        return draft
+
+    if watch:
+        watch("restrict", "\n".join(map(_described, plans)))
+    draft = shown("assemble", assemble(plans[0].hypothesis.model, plans, values, sets))
+    for name, run in PASSES.items():
+        draft = shown(name, run(draft, form))
+    finished = finish(draft, len(plans))
+    if watch:
+        watch("finish", dump_program(finished[0]))
+    return finished
+
+
+def _described(plan: CellPlan) -> str:
+    def name(parameter: str, position: int) -> str:
+        return element_name(plan.hypothesis.model.parameters[parameter], position)
+
+    parts = [f"{name(each, i)} = {value:g}" for each, pinned in plan.fixed.items() for i, value in pinned.items()]
+    parts += [f"{name(*at)} in ({text_of(low)}, {text_of(high)})" for at, (low, high) in plan.piece.bounds.items()]
+    if plan.piece.leftover:
+        parts.append(f"weighted by {text_of(plan.piece.leftover)}")
+    return f"cell of {plan.hypothesis.name}: {'; '.join(parts) or 'nothing is fixed or bounded'}"
 
 
 def prior_of_event(hypothesis: Hypothesis) -> Hypothesis:
@@ -58,33 +92,33 @@ def prior_of_event(hypothesis: Hypothesis) -> Hypothesis:
     model = hypothesis.model
     roots = [] if hypothesis.region is None else [hypothesis.region]
     kept = model.ancestors(roots)
-    prior = Model({name: entry for name, entry in model.definitions.items() if name in kept}, {})
+    prior = TypedModel({name: entry for name, entry in model.definitions.items() if name in kept}, {})
     pins = {name: pinned for name, pinned in hypothesis.pins.items() if name in kept}
     return Hypothesis(hypothesis.name, hypothesis.text, hypothesis.at, prior, pins, hypothesis.region)
 
 
-def _what_shapes_the_program(plan: Plan) -> object:
+def _what_shapes_the_program(plan: CellPlan) -> object:
     model, touched = plan.hypothesis.model, plan.piece.uses | {name for name, _ in plan.piece.bounds}
     joint = [parameter for parameter in model.parameters.values() if parameter.family.multivariate]
     pins = tuple(tuple(plan.fixed.get(parameter.name, {}).items()) for parameter in joint)
     opened = tuple(
         any(name in touched for name in (p.name, *(element_name(p, i) for i in range(p.shape.size))))
         for p in joint
-        if p.prior.family == "Dirichlet"
+        if p.family.dependence == "shares"
     )
     return tuple(model.definitions.values()), tuple(model.likelihoods.items()), pins, opened
 
 
 def _coordinate(parameter: Parameter, value: Array | float, values: Mapping[str, Array]) -> Array:
     """What stands for a finite parameter's value in the program: for a Discrete prior, its position."""
-    if parameter.prior.family != "Discrete":
+    if not lists_its_values(parameter.prior):
         return np.asarray(value)
     states = possible_values(parameter, 0, values)
     order = np.argsort(states)
     return order[np.searchsorted(states, value, sorter=order)].astype(float)
 
 
-def _plans(hypothesis: Hypothesis, values: Mapping[str, Array]) -> Iterator[tuple[Plan, Array | None]]:
+def _plans(hypothesis: Hypothesis, values: Mapping[str, Array]) -> Iterator[tuple[CellPlan, Array | None]]:
     parameters, elements = hypothesis.model.parameters, finite_elements(hypothesis)
     pins = {
         name: {i: float(_coordinate(parameters[name], value, values)) for i, value in pinned.items()}
@@ -98,7 +132,7 @@ def _plans(hypothesis: Hypothesis, values: Mapping[str, Array]) -> Iterator[tupl
     if not has_continuous(hypothesis):
         inside = _states_inside(hypothesis, table, values)
         if inside.any():
-            yield Plan(hypothesis, pins, Piece()), coordinates[inside]
+            yield CellPlan(hypothesis, pins, Piece()), coordinates[inside]
         return
     for row, placed in zip(table.tolist(), coordinates.tolist(), strict=True):
         fixed = {name: dict(pinned) for name, pinned in pins.items()}
@@ -106,14 +140,14 @@ def _plans(hypothesis: Hypothesis, values: Mapping[str, Array]) -> Iterator[tupl
             fixed.setdefault(parameter.name, {})[i] = coordinate
         state = {(parameter.name, i): value for (parameter, i), value in zip(elements, row, strict=True)}
         for piece in pieces_of(hypothesis, values, state):
-            yield Plan(hypothesis, fixed, piece), None
+            yield CellPlan(hypothesis, fixed, piece), None
 
 
-def _weighted_values(parameter: Parameter, element: int, model: Model, values: Mapping[str, Array]) -> Array:
+def _weighted_values(parameter: Parameter, element: int, model: TypedModel, values: Mapping[str, Array]) -> Array:
     """The possible values, less those to which the prior evidently gives no weight."""
     states = possible_values(parameter, element, values)
-    if parameter.prior.family == "Discrete" and not model.ancestors(parameter.prior.args):
-        return states[evaluate(parameter.prior.args[1], batch_of(values))[:, 0] > 0]
+    if lists_its_values(parameter.prior) and not model.ancestors(parameter.expressions):
+        return states[evaluate(parameter.prior.base.args[1], batch_of(values))[:, 0] > 0]
     return states
 
 

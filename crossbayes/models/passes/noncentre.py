@@ -5,48 +5,51 @@ See Papaspiliopoulos, Roberts and Sköld (2007), A general framework for the par
 
 from dataclasses import replace
 
-from crossbayes.models.ir.program import Define, Draw
-from crossbayes.models.language.expressions import Distribution, Expr, Name, call, names_in
+from crossbayes.models.ir.program import Define, Draw, Step
+from crossbayes.models.ir.transforms import transform_for
+from crossbayes.models.language.expressions import Distribution, Expr, Name, call, name_with_rank, names_in
+from crossbayes.models.language.laws import arguments_as, family_of
 from crossbayes.models.passes.algebra import ONE, ZERO
-from crossbayes.models.passes.draft import Draft
-
-_LOCATION_SCALE = ("Normal", "Cauchy", "StudentT", "Laplace", "Logistic", "LogNormal")
-_SCALE = ("HalfNormal", "HalfCauchy", "HalfStudentT")
+from crossbayes.models.passes.draft import Draft, Form
 
 
-def noncentre(draft: Draft) -> Draft:
-    result, log_jacobian = draft.without_steps(), draft.log_jacobian
-    random: set[str] = set()
+def noncentre(draft: Draft, form: Form) -> Draft:
+    if not form.noncentred:
+        return draft
+    steps, log_jacobian, random = list[Step](), draft.log_jacobian, set[str]()
     for step in draft.steps:
         if isinstance(step, Draw) and step.bounds is None and _has_random_scale(step.prior, random):
-            raw = Name(f"{step.name} raw")
-            standard, value, stretch = _standardised(step, raw)
-            result.steps.extend([replace(step, name=raw.id, prior=standard), Define(step.name, value)])
+            raw = name_with_rank(f"{step.name} raw", int(step.size is not None))
+            standard, value, stretch = _standardised(step.prior, raw)
+            steps += [Draw(raw.id, step.size, standard, step.term, transform_for(standard)), Define(step.name, value)]
             log_jacobian = call("+", log_jacobian, stretch)
         else:
-            result.steps.append(step)
+            steps.append(step)
         if isinstance(step, Draw) or (isinstance(step, Define) and not random.isdisjoint(names_in(step.expr))):
             random.add(step.name)
-    return replace(result, log_jacobian=log_jacobian)
+    return replace(draft, steps=steps, log_jacobian=log_jacobian)
 
 
 def _has_random_scale(prior: Distribution, random: set[str]) -> bool:
-    scaled = prior.family in (*_LOCATION_SCALE, *_SCALE, "MultivariateNormal")
-    return scaled and not random.isdisjoint(names_in(prior.args[-1]))
+    scales = arguments_as(prior, "scale", "log scale")
+    return family_of(prior).noncentring is not None and not random.isdisjoint(names_in(*scales))
 
 
-def _standardised(draw: Draw, raw: Name) -> tuple[Distribution, Expr, Expr]:
+def _standardised(prior: Distribution, raw: Name) -> tuple[Distribution, Expr, Expr]:
     """The raw prior, the parameter in terms of the raw one, and the log determinant of that map."""
-    family, (*others, scale) = draw.prior.family, draw.prior.args
-    if family == "MultivariateNormal":
-        factor = call("cholesky", scale)
-        stretch = call("sum", call("log", call("diagonal", factor)))
-        return Distribution("Normal", (ZERO, ONE)), call("+", others[0], call("@", factor, raw)), stretch
+    family, (scale,) = family_of(prior), arguments_as(prior, "scale", "log scale")
+    (loc,), normal = arguments_as(prior, "location", "log location") or [ZERO], Distribution("Normal", (ZERO, ONE))
     stretch = call("sum", call("+", call("log", scale), call("*", ZERO, raw)))  # once for each element
-    if family in _SCALE:
-        return Distribution(family, (*others, ONE)), call("*", scale, raw), stretch
-    *df, loc = others
     value = call("*", scale, raw) if loc == ZERO else call("+", loc, call("*", scale, raw))
-    if family == "LogNormal":
-        return Distribution("Normal", (ZERO, ONE)), call("exp", value), call("+", stretch, call("sum", value))
-    return Distribution(family, (*df, ZERO, ONE)), value, stretch
+    match family.noncentring:
+        case "linear":
+            standard: dict[str, Expr] = {"location": ZERO, "scale": ONE}
+            pairs = zip(family.arguments.values(), prior.args, strict=True)
+            return replace(prior, args=tuple(standard.get(each.role, arg) for each, arg in pairs)), value, stretch
+        case "in the log":
+            return normal, call("exp", value), call("+", stretch, call("sum", value))
+        case "cholesky":
+            factor = call("cholesky", scale)
+            return normal, call("+", loc, call("@", factor, raw)), call("sum", call("log", call("diagonal", factor)))
+        case None:
+            raise AssertionError(f"{prior.family} has no standard form")

@@ -10,12 +10,24 @@ from functools import reduce
 
 import numpy as np
 
-from crossbayes.models.ir.model import Array, Deterministic, Hypothesis, Parameter
-from crossbayes.models.ir.program import rank_of
+from crossbayes.arrays import Array
+from crossbayes.models.ir.model import Deterministic, Hypothesis, Parameter
 from crossbayes.models.language.evaluate import evaluate_once
-from crossbayes.models.language.expressions import COMPARISONS, ELEMENTWISE, Apply, Expr, Name, Number, call, names_in
-from crossbayes.models.language.families import family_of, is_infinite, support_of
-from crossbayes.models.passes.algebra import EVERYTHING, ZERO, Range, cancelled, isolate, range_of, simplify
+from crossbayes.models.language.expressions import (
+    COMPARISONS,
+    Apply,
+    Expr,
+    Name,
+    Number,
+    call,
+    name_with_rank,
+    names_in,
+)
+from crossbayes.models.language.functions import FUNCTIONS
+from crossbayes.models.language.laws import is_infinite, support_of, walls_of
+from crossbayes.models.language.ranges import EVERYTHING, Range
+from crossbayes.models.language.shapes import Shape
+from crossbayes.models.passes.algebra import ZERO, cancelled, isolate, range_of, simplify
 
 type Element = tuple[str, int]
 
@@ -96,14 +108,12 @@ class _Solver:
     def __init__(self, hypothesis: Hypothesis, values: Mapping[str, Array], state: Mapping[Element, float]) -> None:
         self.hypothesis, self.model, self.values = hypothesis, hypothesis.model, values
         self.fixed = {(name, i): v for name, pins in hypothesis.pins.items() for i, v in pins.items()} | dict(state)
-        self.ranks = {name: value.ndim for name, value in values.items()}
-        self.ranks |= {name: len(entry.shape.dims) for name, entry in self.model.definitions.items()}
         self.elements: dict[str, Element] = {}
         self._ranges: dict[str, Range] = {}
 
     def scalarised(self, expr: Expr, position: int | None = None) -> Expr:
         """The expression, or one element of it, in terms of single elements of parameters where that is possible."""
-        if position is not None and rank_of(expr, self.ranks) == 0:
+        if position is not None and expr.shape.rank == 0:
             position = None
         if not self.model.ancestors([expr]):
             value = evaluate_once(expr, self.values)
@@ -117,40 +127,34 @@ class _Solver:
                 if isinstance(entry, Deterministic):
                     return self.scalarised(entry.expr, position)
                 return expr if entry.shape.dims and position is None else self._element(entry, position or 0)
-            case Apply("index", (base, index)) if rank_of(base, self.ranks) == 1:
+            case Apply("index", (base, index)) if base.shape.rank == 1:
                 where = self.scalarised(index, position)
                 if isinstance(where, Number):
                     return self.scalarised(base, int(where.value))
             case Apply("list", items) if position is not None:
                 return self.scalarised(items[position])
-            case Apply("sum" | "mean" as op, (vector,)) if (count := self._length(vector)) <= _MOST_ELEMENTS:
+            case Apply("sum" | "mean" as op, (vector,)) if (count := _length(vector)) <= _MOST_ELEMENTS:
                 total = _total([self.scalarised(vector, i) for i in range(count)])
                 return simplify(total if op == "sum" else call("/", total, count))
-            case Apply("@", (left, right)) if rank_of(expr, self.ranks) == 0 and self._length(left) <= _MOST_ELEMENTS:
+            case Apply("@", (left, right)) if expr.shape.rank == 0 and _length(left) <= _MOST_ELEMENTS:
                 return self.scalarised(call("sum", call("*", left, right)))
-            case Apply(op, args) if op in (*ELEMENTWISE, "maximum", "minimum"):
+            case Apply(op, args) if FUNCTIONS[op].elementwise:
                 return simplify(call(op, *[self.scalarised(arg, position) for arg in args]))
         assert isinstance(expr, Apply)
         whole = call(expr.op, *[self.scalarised(arg) for arg in expr.args])
         return whole if position is None else call("index", whole, position)
 
-    def _length(self, expr: Expr) -> int:
-        """The length of a vector; a matrix counts as too long to write out."""
-        blanks = {name: np.zeros(entry.shape.dims) for name, entry in self.model.definitions.items()}
-        value = evaluate_once(expr, {**self.values, **blanks})
-        return value.size if value.ndim < 2 else _MOST_INEQUALITIES + 1
-
     def _element(self, parameter: Parameter, position: int) -> Expr:
         if (parameter.name, position) in self.fixed:
             return Number(self.fixed[parameter.name, position])
-        if parameter.prior.family == "Dirichlet":
+        if parameter.family.dependence == "shares":
             if parameter.shape.size > _MOST_ELEMENTS:
-                return call("index", Name(parameter.name), position)
+                return call("index", parameter.as_name, position)
             if position == self.hypothesis.free_elements(parameter.name)[-1]:
                 return self._unspent(parameter, position)
         name = element_name(parameter, position)
-        self.elements[name], self.ranks[name] = (parameter.name, position), 0
-        return Name(name)
+        self.elements[name] = parameter.name, position
+        return name_with_rank(name, 0)
 
     def _unspent(self, simplex: Parameter, position: int) -> Expr:
         """What the fixed and the earlier elements of a simplex leave for this one."""
@@ -159,7 +163,7 @@ class _Solver:
 
     def _support(self, element: Element) -> tuple[Expr, Expr]:
         parameter = self.model.parameters[element[0]]
-        if parameter.prior.family == "Dirichlet":
+        if parameter.family.dependence == "shares":
             return ZERO, self._unspent(parameter, element[1])
         lower, upper = support_of(parameter.prior)
         return self.scalarised(lower, element[1]), self.scalarised(upper, element[1])
@@ -182,7 +186,7 @@ class _Solver:
             return _connect(region.op, [self.formula(part) for part in region.args])
         if region.op == "!=":
             return _connect("not", [self.formula(call("==", *region.args))])
-        count = self._length(call("-", *region.args))
+        count = _length(call("-", *region.args))
         if count > _MOST_INEQUALITIES:
             raise _UnsolvableError
         sides = ([self.scalarised(side, i) for side in region.args] for i in range(count))
@@ -205,17 +209,16 @@ class _Solver:
 
     def imposed_by_data(self) -> Iterator[Expr]:
         for name, dist in self.model.likelihoods.items():
-            observed, family = self.values[name], family_of(dist)
-            own = dist.args if family.support == "interval" else (None, None)
-            for end, extreme in zip((*own, dist.lower, dist.upper), (np.min, np.max) * 2, strict=True):
-                if end is None or not self.model.ancestors([end]):
+            observed, (lowers, uppers) = self.values[name], walls_of(dist)
+            for end, extreme in [*((end, np.min) for end in lowers), *((end, np.max) for end in uppers)]:
+                if not self.model.ancestors([end]):
                     continue
-                if rank_of(end, self.ranks) == 0:
+                if end.shape.rank == 0:
                     gaps = [call("-", float(extreme(observed)), self.scalarised(end))]
                 elif observed.ndim == 1 and len(observed) <= _MOST_INEQUALITIES // 2:
                     gaps = [call("-", float(y), self.scalarised(end, i)) for i, y in enumerate(observed)]
                 else:
-                    gaps = [call("-", Name(name), self.scalarised(end))]
+                    gaps = [call("-", Name(name, declared=Shape.of(observed.shape)), self.scalarised(end))]
                 yield from (simplify(gap if extreme is np.min else call("neg", gap)) for gap in gaps)
 
     def solve(self, stated: list[Expr], imposed: list[Expr]) -> list[Piece]:
@@ -269,10 +272,15 @@ class _Solver:
 
         for end in dict.fromkeys(ends):
             end = self.scalarised(call(op, end)) if not names_in(end).keys() - self.values.keys() else end
-            end = call(op, end) if rank_of(end, self.ranks) else end
+            end = call(op, end) if end.shape.rank else end
             if not any(beats(other, end) for other in kept):
                 kept = [other for other in kept if not beats(end, other)] + [end]
         return kept
+
+
+def _length(expr: Expr) -> int:
+    """The length of a vector; a matrix counts as too long to write out."""
+    return expr.shape.size if expr.shape.rank < 2 else _MOST_INEQUALITIES + 1
 
 
 def _total(parts: list[Expr]) -> Expr:

@@ -1,34 +1,26 @@
-"""A benchmark's record as tidy tables."""
+"""The tables of a benchmark."""
 
-from collections.abc import Mapping
-from typing import Any
-
-from crossbayes.results.tables.run import Rows
-from crossbayes.runners.bench.spread import MEASURES
+from crossbayes.results.records.bench import MEASURES, BenchRecord, identity_of
+from crossbayes.results.tables.rows import TidyRows
 
 
-def _where(case: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: case[key] for key in ("study", "rows", "collapsed")}
-
-
-def _measures(record: Mapping[str, Any]) -> Rows:
+def _measures(record: BenchRecord) -> TidyRows:
     return [
-        _where(case)
-        | {"backend": backend, "ranked": row["ranked"], "measure": measure, "repeats": len(row[measure]["values"])}
-        | {key: row[measure][key] for key in ("median", "min", "max")}
+        {**identity_of(case), "backend": backend, "ranked": row["ranked"], "measure": measure}
+        | {"repeats": len(found["values"]), "median": found["median"], "min": found["min"], "max": found["max"]}
         for case in record["cases"]
         for backend, row in case["backends"].items()
         for measure in MEASURES
-        if row[measure]
+        if (found := row[measure])
     ]
 
 
-def _trials(record: Mapping[str, Any]) -> Rows:
-    return [_where(case) | trial for case in record["cases"] for trial in case["trials"]]
+def _trials(record: BenchRecord) -> TidyRows:
+    return [{**identity_of(case), **trial} for case in record["cases"] for trial in case["trials"]]
 
 
-def _changes(record: Mapping[str, Any]) -> Rows:
-    return record.get("baseline", {}).get("changes", [])
+def _changes(record: BenchRecord) -> TidyRows:
+    return record["baseline"]["changes"] if "baseline" in record else []
 
 
-TABLES = {"bench": _measures, "trials": _trials, "changes": _changes}
+BENCH_TABLES = {"bench": _measures, "trials": _trials, "changes": _changes}

@@ -1,98 +1,81 @@
-"""A record as tidy tables: one observation a row."""
+"""The tables of a run, and those of a batch, which has a run's rows for each of its members in turn."""
 
-import csv
-import io
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
+from functools import partial
 
-TABLES = (
-    "hypotheses",
-    "families",
-    "estimates",
-    "posterior",
-    "finite",
-    "checks",
-    "sampling",
-    "data",
-    "sensitivity",
-    "sequential",
-    "predictive",
-)
-# Where "inf" may be somebody's name.
-_WORDS = ("hypothesis", "name", "statement", "family", "reason", "message", "study", "group", "truth", "quantity")
+from crossbayes.results.records.run import BatchRecord, Curve, RunNumbers
+from crossbayes.results.tables.rows import TidyRows
 
 
-type Rows = list[dict[str, Any]]
-type Tables = Mapping[str, Callable[[], Rows]]
+def _finite(record: RunNumbers) -> TidyRows:
+    return [
+        {
+            "backend": row["backend"],
+            "hypothesis": row["hypothesis"],
+            "name": row["name"],
+            "value": value,
+            "prior": row["prior"][i] if row["prior"] else None,
+            "posterior": row["posterior"][i],
+            "error": row["error"][i],
+        }
+        for row in record["finite"]
+        for i, value in enumerate(row["values"])
+    ]
 
 
-def tidy_rows(record: Mapping[str, Any], table: str) -> Rows:
-    return plain_rows(raw_rows(record, table))
+def _curve(analysis: Curve, record: RunNumbers) -> TidyRows:
+    return [
+        {f"{key}_value" if key in (*row, "hypothesis") else key: value for key, value in point["at"].items()}
+        | {"hypothesis": name, **row}
+        for point in record.get(analysis) or []
+        for name, row in point["hypotheses"].items()
+    ]
 
 
-def plain_rows(rows: Rows) -> Rows:
-    """With lists as text, and JSON's "inf" as a number again."""
+def _predictive(record: RunNumbers) -> TidyRows:
+    return [
+        {
+            "hypothesis": row["hypothesis"],
+            "name": row["name"],
+            "given": row["given"],
+            **{f"new_{key}": value for key, value in row["new"].items()},
+            **{f"{key}_{what}": value for what, check in row["checks"].items() for key, value in check.items()},
+        }
+        for row in record.get("predictive") or []
+    ]
 
-    def cell(key: str, value: Any) -> Any:
-        if isinstance(value, list):
-            return ", ".join(map(str, value))
-        return float(value) if value in ("inf", "-inf") and key not in _WORDS else value
 
-    return [{key: cell(key, value) for key, value in row.items()} for row in rows]
+RUN_TABLES: dict[str, Callable[[RunNumbers], TidyRows]] = {
+    "hypotheses": lambda record: [{"hypothesis": name, **row} for name, row in record["hypotheses"].items()],
+    "families": lambda record: [{"family": name, **row} for name, row in record["families"].items()],
+    "estimates": lambda record: record["estimates"],
+    "posterior": lambda record: record["posterior"],
+    "finite": _finite,
+    "checks": lambda record: record["agreement"]["checks"],
+    "sampling": lambda record: record["sampling"],
+    "data": lambda record: [
+        {"name": name, "n": row["n"], "mean": row["mean"], "sd": row["sd"]}
+        for name, row in record["data"]["variables"].items()
+    ],
+    "sensitivity": partial(_curve, "sensitivity"),
+    "sequential": partial(_curve, "sequential"),
+    "predictive": _predictive,
+}
 
 
-def raw_rows(record: Mapping[str, Any], table: str) -> list[dict[str, Any]]:
-    match table:
-        case "hypotheses":
-            return [{"hypothesis": name, **row} for name, row in record[table].items()]
-        case "families":
-            return [{"family": name, **row} for name, row in record[table].items()]
-        case "checks":
-            return record["agreement"]["checks"]
-        case "data":
-            return [
-                {"name": name, **{key: row[key] for key in ("n", "mean", "sd")}}
-                for name, row in record[table]["variables"].items()
+def batch_rows(table: str, record: BatchRecord) -> list[dict[str, object]]:
+    """In the main table, a member without a result has a row too."""
+    rows: list[dict[str, object]] = []
+    for run in record["runs"]:
+        where = {"study": run["study"], "group": run["group"]} if record["by"] else {"study": run["study"]}
+        own = RUN_TABLES[table](run) if run["problem"] is None else []
+        if table == "hypotheses":
+            own = [
+                {**row, "exit_code": run["exit_code"], "problem": run["problem"]}
+                for row in own or [{"reliable": False}]
             ]
-        case "finite":
-            return [
-                {key: row[key] for key in ("backend", "hypothesis", "name")}
-                | {
-                    "value": value,
-                    "prior": row["prior"] and row["prior"][i],
-                    "posterior": row["posterior"][i],
-                    "error": row["error"][i],
-                }
-                for row in record[table]
-                for i, value in enumerate(row["values"])
-            ]
-        case "sensitivity" | "sequential":
-            return [
-                {f"{key}_value" if key in (*row, "hypothesis") else key: value for key, value in point["at"].items()}
-                | {"hypothesis": name, **row}
-                for point in record.get(table) or []
-                for name, row in point["hypotheses"].items()
-            ]
-        case "predictive":
-            return [
-                {key: row[key] for key in ("hypothesis", "name", "given")}
-                | {f"new_{key}": value for key, value in row["new"].items()}
-                | {
-                    f"{key}_{statistic}": value
-                    for statistic, check in row["checks"].items()
-                    for key, value in check.items()
-                }
-                for row in record.get(table) or []
-            ]
-    return record[table]
+        rows += [{**where, **row} for row in own]
+    return rows
 
 
-def as_csv(rows: list[dict[str, Any]]) -> str:
-    """Text that a spreadsheet would take for a formula gets an apostrophe. The BOM tells Excel that it is UTF-8."""
-
-    def safe(value: Any) -> Any:
-        return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(tuple("=+-@＝＋－＠")) else value
-
-    columns, buffer = list(dict.fromkeys(key for row in rows for key in row)), io.StringIO()
-    csv.writer(buffer).writerows([map(safe, columns), *([safe(row.get(key)) for key in columns] for row in rows)])
-    return "\ufeff" + buffer.getvalue()
+BATCH_TABLES = {name: partial(batch_rows, name) for name in RUN_TABLES}

@@ -1,41 +1,32 @@
 """The records of a simulation and of a calibration as tidy tables. Data sets count from one."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable
 
-from crossbayes.results.tables.run import Rows
-
-type Record = Mapping[str, Any]
+from crossbayes.results.records.simulation import CalibrationRecord, OutcomeRow, SimulationRecord
+from crossbayes.results.tables.rows import TidyRows
 
 
-def _outcomes(record: Record) -> Rows:
+def _outcome(row: OutcomeRow) -> dict[str, object]:
+    cells: dict[str, object] = {"n": row["n"], "hypothesis": row["hypothesis"], "datasets": row["datasets"]}
+    for side in ("for", "against", "inconclusive", "unknown", "compelling", "misleading"):
+        cells[side], cells[f"{side}_error"] = (rate["chance"], rate["error"]) if (rate := row[side]) else (None, None)
+    for each in row["quantiles"]:
+        name = f"log_bf_q{100 * each['share']:02.0f}"
+        cells[name], cells[f"{name}_error"] = each["value"], each["error"]
+    return cells
+
+
+def _datasets(record: SimulationRecord) -> TidyRows:
     return [
-        {key: row[key] for key in ("n", "hypothesis", "datasets")}
-        | {
-            f"{outcome}_{part}".removesuffix("_chance"): row[outcome] and row[outcome][part]
-            for outcome in ("for", "against", "inconclusive", "unknown", "compelling", "misleading")
-            for part in ("chance", "error")
-        }
-        | {
-            f"log_bf_q{100 * each['share']:02.0f}_{part}".removesuffix("_value"): each[part]
-            for each in row["quantiles"]
-            for part in ("value", "error")
-        }
-        for row in record["outcomes"]
-    ]
-
-
-def _datasets(record: Record) -> Rows:
-    return [
-        {"dataset": i + 1, "n": n, "hypothesis": name}
-        | {key: record[key][name][i] for key in ("log_bf", "error", "reliable")}
+        {"dataset": i + 1, "n": n, "hypothesis": name, "log_bf": record["log_bf"][name][i]}
+        | {"error": record["error"][name][i], "reliable": record["reliable"][name][i]}
         for i, n in enumerate(record["n"])
         for name in record["log_bf"]
         if name != record["reference"]
     ]
 
 
-def _probabilities(record: Record) -> Rows:
+def _probabilities(record: CalibrationRecord) -> TidyRows:
     return [
         {"backend": backend, "dataset": i + 1, "truth": record["truth"][i], "hypothesis": name, "log_odds": value}
         for backend, row in record["backends"].items()
@@ -44,7 +35,7 @@ def _probabilities(record: Record) -> Rows:
     ]
 
 
-def _ranks(record: Record) -> Rows:
+def _ranks(record: CalibrationRecord) -> TidyRows:
     return [
         {"backend": backend, "quantity": name, "rank": share}
         for backend, row in record["backends"].items()
@@ -53,5 +44,12 @@ def _ranks(record: Record) -> Rows:
     ]
 
 
-SIMULATION = {"outcomes": _outcomes, "datasets": _datasets}
-CALIBRATION = {"tests": lambda record: record["tests"], "probabilities": _probabilities, "ranks": _ranks}
+SIMULATION_TABLES: dict[str, Callable[[SimulationRecord], TidyRows]] = {
+    "outcomes": lambda record: [*map(_outcome, record["outcomes"])],
+    "datasets": _datasets,
+}
+CALIBRATION_TABLES: dict[str, Callable[[CalibrationRecord], TidyRows]] = {
+    "tests": lambda record: record["tests"],
+    "probabilities": _probabilities,
+    "ranks": _ranks,
+}

@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from crossbayes.arrays import Array, Batch, chunk_of, chunks
 from crossbayes.backends.reference.outcomes import draw_outcomes
-from crossbayes.backends.reference.prior import draw_as_written
-from crossbayes.backends.reference.written import satisfies, with_deterministics
+from crossbayes.backends.reference.prior import prior_draws
+from crossbayes.backends.reference.written import with_deterministics
 from crossbayes.inference.fits import Fit
-from crossbayes.inference.problem import Plan
 from crossbayes.inference.seeds import generator_for
-from crossbayes.models.ir.model import Array, Hypothesis, Model
-from crossbayes.models.language.evaluate import Batch
+from crossbayes.models.ir.model import Hypothesis
 from crossbayes.results.draws import equal_draws
+from crossbayes.results.records.run import PredictiveCheck, PredictiveRow, PredictiveSummary
+from crossbayes.studies.load import Study
 
-_NUMBERS_AT_ONCE, _MOST_NUMBERS, _MOST_KEPT = 2**20, 2**25, 2**21
-_MOST_TRIES = 200  # batches of prior draws, to fill a region by rejection
+_MOST_NUMBERS, _MOST_KEPT = 2**25, 2**21
 _STATISTICS: dict[str, Callable[..., Any]] = {"mean": np.mean, "sd": np.std, "min": np.min, "max": np.max}
 _SHARES = np.linspace(0, 1, 41)
 
@@ -27,37 +27,17 @@ _SHARES = np.linspace(0, 1, 41)
 class Predictions:
     """`outcomes` are by ArviZ's name for their group; of very long variables, only the first draws are kept."""
 
-    rows: list[dict[str, Any]]
+    rows: list[PredictiveRow]
     outcomes: dict[str, Batch]
     notes: list[str]
 
 
-def prior_draws(hypothesis: Hypothesis, values: dict[str, Array], count: int, rng: np.random.Generator) -> Batch | None:
-    """From a proper prior, inside the region; None if that is too small to hit."""
-    model = hypothesis.model
-    needed = model.ancestors(expr for parameter in model.parameters.values() for expr in parameter.expressions)
-    prior = Model(
-        {name: entry for name, entry in model.definitions.items() if name in needed or name in model.parameters}, {}
-    )
-    size, kept, found = sum(p.shape.size for p in model.parameters.values()), [], 0
-    for _ in range(_MOST_TRIES):
-        drawn = draw_as_written(
-            Hypothesis("", "", hypothesis.at, prior, hypothesis.pins), values, rng.uniform(size=(size, count))
-        )
-        parameters = {name: drawn[name] for name in model.parameters}
-        inside = np.broadcast_to(satisfies(hypothesis, values, parameters), count)
-        kept.append({name: value[..., inside] for name, value in parameters.items()})
-        if (found := found + inside.sum()) >= count:
-            return {name: np.concatenate([part[name] for part in kept], axis=-1)[..., :count] for name in parameters}
-    return None
-
-
-def predict(plan: Plan, fit: Fit) -> Predictions:
-    assert plan.study.analyses.predictive is not None
-    hypothesis, values = fit.hypothesis, plan.values
-    rng = generator_for(plan.study.sampling.seed, "predictive", hypothesis.name)
+def predict(study: Study, fit: Fit) -> Predictions:
+    assert study.analyses.predictive is not None
+    hypothesis, values = fit.hypothesis, study.checked.values
+    rng = generator_for(study.sampling.seed, "predictive", hypothesis.name)
     size = sum(values[name].size for name in hypothesis.model.likelihoods)
-    count = int(np.clip(_MOST_NUMBERS // size, 100, plan.study.analyses.predictive.draws))
+    count = int(np.clip(_MOST_NUMBERS // size, 100, study.analyses.predictive.draws))
     sample = equal_draws(fit, rng)
     chosen = np.resize(rng.permutation(len(sample.weights)), count)
     given: dict[str, Batch | None] = {
@@ -74,7 +54,7 @@ def predict(plan: Plan, fit: Fit) -> Predictions:
             # Posterior draws are correlated, and may repeat if more are asked for than there are.
             effective = count if source == "prior" else min(count, len(sample.weights) / 4)
             row, kept = _summary(
-                _outcomes(hypothesis, values, name, parameters or {}, count, rng), values[name], plan, effective, rng
+                _outcomes(hypothesis, values, name, parameters or {}, count, rng), values[name], study, effective, rng
             )
             found.rows.append({"hypothesis": hypothesis.name, "name": name, "given": source, "draws": count, **row})
             found.outcomes.setdefault(f"{source}_predictive", {})[name] = kept
@@ -87,38 +67,36 @@ def predict(plan: Plan, fit: Fit) -> Predictions:
 def _outcomes(
     hypothesis: Hypothesis, values: dict[str, Array], name: str, parameters: Batch, count: int, rng: np.random.Generator
 ) -> Iterator[Array]:
-    width = max(_NUMBERS_AT_ONCE // values[name].size, 1)
-    for start in range(0, count, width):
-        batch = with_deterministics(
-            hypothesis.model, values, {key: x[..., start : start + width] for key, x in parameters.items()}
-        )
+    for chunk in chunks(count, values[name].size):
+        batch = with_deterministics(hypothesis.model, values, chunk_of(parameters, chunk))
         yield draw_outcomes(
-            hypothesis.model.likelihoods[name], batch, values[name].shape, min(width, count - start), rng
+            hypothesis.model.likelihoods[name], batch, values[name].shape, chunk.stop - chunk.start, rng
         )
 
 
 def _summary(
-    chunks: Iterator[Array], observed: Array, plan: Plan, effective: float, rng: np.random.Generator
-) -> tuple[dict[str, Any], Array]:
+    drawn: Iterator[Array], observed: Array, study: Study, effective: float, rng: np.random.Generator
+) -> tuple[PredictiveSummary, Array]:
     """A new observation is that of a row picked at random. Ties with the observed statistic count half."""
     statistics = _STATISTICS if observed.size > 1 else {"mean": _STATISTICS["mean"]}
     kept, by_draw, fresh = list[Array](), [], []
     with np.errstate(all="ignore"):
-        for chunk in chunks:
+        for chunk in drawn:
             flat = chunk.reshape(-1, chunk.shape[-1])
-            kept += [chunk] * (sum(part.size for part in kept) < _MOST_KEPT)
+            if sum(part.size for part in kept) < _MOST_KEPT:
+                kept.append(chunk)
             ordered = np.sort(np.ascontiguousarray(flat.T))  # far quicker than np.quantile's 41 partitions
             nearest = ordered[:, np.rint(_SHARES * (len(flat) - 1)).astype(int)].T
             nearest[:, np.isnan(ordered[:, -1])] = np.nan
             by_draw.append(np.vstack([*(f(ordered, axis=1) for f in statistics.values()), nearest]))
             fresh.append(flat[rng.integers(len(flat), size=flat.shape[1]), np.arange(flat.shape[1])])
-        replicated, new, checks = np.hstack(by_draw), np.concatenate(fresh), {}
+        replicated, new, checks = np.hstack(by_draw), np.concatenate(fresh), dict[str, PredictiveCheck]()
         for (name, statistic), own in zip(statistics.items(), replicated, strict=False):
             seen = statistic(observed)
             p = float(np.mean(np.where(np.isclose(own, seen, rtol=1e-12, atol=0), 0.5, own > seen)))
             checks[name] = {"observed": seen, "p": p, "error": math.sqrt((p * (1 - p) + 1 / effective) / effective)}
-        tail = (1 - plan.study.interval.prob) / 2
-        ends = {}
+        tail = (1 - study.interval.prob) / 2
+        ends: dict[str, Any] = {}
         for key, share in (("lower", tail), ("median", 0.5), ("upper", 1 - tail)):
             step = math.sqrt(share * (1 - share) / effective)  # the quantile's error, read off its neighbours
             below, ends[key], above = np.nanquantile(
@@ -133,4 +111,8 @@ def _summary(
         "median": band[1],
         "upper": band[2],
     }
-    return {"new": ends, "checks": checks, "quantiles": quantiles}, np.concatenate(kept, axis=-1)
+    return {
+        "new": ends,
+        "checks": checks,
+        "quantiles": {key: each.tolist() for key, each in quantiles.items()},
+    }, np.concatenate(kept, axis=-1)

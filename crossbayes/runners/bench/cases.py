@@ -3,21 +3,23 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
+from crossbayes.arrays import Array
 from crossbayes.backends.processes.engines import Progress, samplers_for
-from crossbayes.backends.protocol import Settings
 from crossbayes.backends.registry import REFERENCE
 from crossbayes.crosscheck.checks import SHARED
 from crossbayes.errors import StudyError
-from crossbayes.inference.problem import Form, Plan
+from crossbayes.inference.inquiry import Inquiry
+from crossbayes.inference.remedies import Recipe
 from crossbayes.models import limits
 from crossbayes.models.checker.check import check_model
-from crossbayes.models.ir.model import Array
 from crossbayes.models.language.labels import Labels
-from crossbayes.runners.run.job import Findings, Job, Options
+from crossbayes.models.passes.draft import Form
+from crossbayes.results.outcome import Outcome
+from crossbayes.results.records.bench import CaseIdentity
+from crossbayes.runners.run.job import Job, Options
 from crossbayes.studies.load import Study
 from crossbayes.studies.resize import length_of, resized, row_groups
 
@@ -26,13 +28,13 @@ from crossbayes.studies.resize import length_of, resized, row_groups
 class Case:
     """`rows` is None for a study of totals. `collapsed` tells whether any likelihood is."""
 
-    plan: Plan
+    inquiry: Inquiry
     rows: int | None
     collapsed: bool
 
     @property
-    def identity(self) -> dict[str, Any]:
-        return {"study": self.plan.study.name, "rows": self.rows, "collapsed": self.collapsed}
+    def identity(self) -> CaseIdentity:
+        return {"study": self.inquiry.study.name, "rows": self.rows, "collapsed": self.collapsed}
 
 
 def cases_of(study: Study, sizes: Sequence[int], target: float) -> Iterator[Case]:
@@ -42,15 +44,15 @@ def cases_of(study: Study, sizes: Sequence[int], target: float) -> Iterator[Case
     study = replace(study, backends=tuple(dict.fromkeys((*study.backends, REFERENCE))))
     for each in [_with_rows(study, rows) for rows in sizes] or [study]:
         rows = sum(length_of(each.data.values[group[0]]) for group in row_groups(each)) or None
-        usual, written = Plan(each), Form(collapse_from=None)
+        usual, written = Inquiry.of(each), Form(collapse_from=None)
         collapsed = any(
-            one.program != other.program
-            for hypothesis in usual.listed
-            for one, other in zip(usual.cells(hypothesis), usual.cells(hypothesis, written), strict=True)
+            part.cell.program != part.in_form(written).cell.program
+            for problem in usual.listed_problems
+            for part in problem.parts()
         )
         yield Case(usual, rows, collapsed)
         if collapsed and sizes:
-            yield Case(Plan(each, written), rows, False)
+            yield Case(Inquiry.of(each, written), rows, False)
 
 
 def _with_rows(study: Study, rows: int) -> Study:
@@ -80,32 +82,33 @@ def _told_apart(repeated: Array, original: Array, rng: np.random.Generator) -> A
     return repeated * (1 + 1e-10 * rng.uniform(-1, 1, repeated.shape) * np.reshape(measured, repeated.shape[1:]))
 
 
-def cross_checked(case: Case, backends: Sequence[str], progress: Progress) -> Findings:
-    """An ordinary run. It also fills the compile cache, and fixes the settings of the timed trials."""
-    with samplers_for((*backends, REFERENCE), progress) as (samplers, stop):
-        findings = Job(case.plan, samplers, Options(), stop).run()
-    case.plan.agreed = _most_careful(findings)
-    for (name, index), (form, _) in case.plan.agreed.items():  # shared work, which no trial should be charged for
-        case.plan.survey(next(h for h in case.plan.hypotheses if h.name == name), index, form)
-    return findings
+def cross_checked(case: Case, backends: Sequence[str], progress: Progress) -> tuple[Case, Outcome]:
+    """An ordinary run, which also fills the compile cache. The case comes back with the recipes of the timed trials."""
+    with samplers_for((*backends, REFERENCE), progress) as samplers:
+        outcome = Job(case.inquiry, samplers, Options()).run()
+    problems = [replace(each, agreed=_most_careful(outcome, each.name)) for each in outcome.inquiry.problems.values()]
+    for problem in problems:
+        for index, recipe in problem.agreed.items():
+            _ = problem.parts(recipe.form)[index].survey  # shared work, which no trial should be charged for
+    return replace(case, inquiry=outcome.inquiry.with_problems(problems)), outcome
 
 
-def fault_of(findings: Findings, backend: str) -> str | None:
-    failed = (check for check in findings.checks if {backend, SHARED} & set(check.blamed))
+def fault_of(outcome: Outcome, backend: str) -> str | None:
+    failed = (check for check in outcome.checks if {backend, SHARED} & set(check.blamed))
     return next((f"it failed the cross-check. {check.message}" for check in failed), None)
 
 
-def _most_careful(findings: Findings) -> dict[tuple[str, int], tuple[Form, Settings]]:
-    """For each cell, every remedy that any sound backend needed."""
-    used: dict[tuple[str, int], list[tuple[bool, Form, Settings]]] = {}
-    for (backend, name), fit in findings.fits.items():
-        for index, part in enumerate(fit.cells):
-            if part.settings:
-                sound = fault_of(findings, backend) is None
-                used.setdefault((name, index), []).append((sound, part.form, part.settings))
+def _most_careful(outcome: Outcome, hypothesis: str) -> dict[int, Recipe]:
+    """For each part, every remedy that any sound backend needed."""
+    used: dict[int, list[tuple[bool, Recipe]]] = {}
+    for fit in (fit for (_, name), fit in outcome.fits.items() if name == hypothesis):
+        for each in fit.cells:
+            if each.recipe:
+                used.setdefault(each.part.index, []).append((fault_of(outcome, fit.backend) is None, each.recipe))
     agreed = {}
-    for key, every in used.items():
-        _, forms, settings = zip(*([each for each in every if each[0]] or every), strict=True)
-        most = {field: max(getattr(each, field) for each in settings) for field in ("draws", "tune", "target_accept")}
-        agreed[key] = max(forms, key=lambda form: form.noncentred), replace(settings[0], cores=1, **most)
+    for index, every in used.items():
+        recipes = [recipe for sound, recipe in every if sound] or [recipe for _, recipe in every]
+        most = {key: max(getattr(each.settings, key) for each in recipes) for key in ("draws", "tune", "target_accept")}
+        form = max((each.form for each in recipes), key=lambda form: form.noncentred)
+        agreed[index] = Recipe(form, replace(recipes[0].settings, cores=1, **most))
     return agreed

@@ -7,16 +7,17 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import psutil
 
 from crossbayes.backends.processes.workers import cores
+from crossbayes.results.records.bench import Hardware
 
 _LOOK_EVERY = 0.05  # seconds
 
 
-def hardware() -> dict[str, Any]:
+def hardware() -> Hardware:
     described = Path("/proc/cpuinfo")
     named = re.search(r"^model name\s*: (.+)", described.read_text(), re.MULTILINE) if described.exists() else None
     return {

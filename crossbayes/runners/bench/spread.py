@@ -1,22 +1,18 @@
 """Repeated measurements: their summary, and whether two sets of them differ by more than noise."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from scipy.special import stdtr
 
-SECONDS = ("import", "cold_compilation", "warm_compilation", "warm_up", "sampling", "evidence", "seconds_to_error")
-RATES = ("gradients_per_second", "ess_bulk_per_second", "ess_tail_per_second")
-MEASURES = (*SECONDS, *RATES, "divergences", "peak_memory", "error")
+from crossbayes.results.records.bench import RATES, Ranking, Spread
+
 FEWEST_TO_COMPARE = 3
 _CHANCE = 0.005
 _SMALLEST_LEAD = 0.05
 
 
-def summary(values: Sequence[float]) -> dict[str, Any] | None:
-    if not values:
-        return None
+def summary(values: Sequence[float]) -> Spread:
     low, high = (min(values), max(values)) if len(values) > 1 else (None, None)
     return {"median": float(np.median(values)), "min": low, "max": high, "values": list(values)}
 
@@ -40,7 +36,7 @@ def is_worse(measure: str, these: Sequence[float], those: Sequence[float], margi
     return bool(stdtr(dof, (b.mean() - a.mean()) / np.sqrt(variances.sum())) < _CHANCE)
 
 
-def ranking(measure: str, values: Mapping[str, Sequence[float]]) -> dict[str, Any]:
+def ranking(measure: str, values: Mapping[str, Sequence[float]]) -> Ranking:
     """`leaders` are those that the best cannot be told from. There is a `winner` only if it stands alone."""
     order = sorted(values, key=lambda name: float(np.median(values[name])), reverse=measure in RATES)
     leaders = [name for name in order if not is_worse(measure, values[name], values[order[0]], _SMALLEST_LEAD)]

@@ -7,20 +7,24 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from crossbayes.backends.cache import PROGRAMS
+from crossbayes.backends.processes.engines import Engine
 from crossbayes.backends.processes.workers import Worker
 from crossbayes.backends.protocol import Chains, Model, Settings, Start
 from crossbayes.evidence.diagnostics import convergence, ess_tail
-from crossbayes.inference.estimators.bridge import Sampler, by_sampler
-from crossbayes.inference.estimators.quadrature import by_reference
+from crossbayes.evidence.probabilities import log_bayes_factor
+from crossbayes.inference.estimators.bridge import BridgeSampling
+from crossbayes.inference.estimators.quadrature import Quadrature
 from crossbayes.inference.fits import CellFit, Fit
-from crossbayes.inference.problem import Plan
+from crossbayes.inference.inquiry import Inquiry
 from crossbayes.models.ir.program import Cell
+from crossbayes.results.records.bench import Trial
 from crossbayes.runners.bench.machine import MemoryWatch, one_core
 
 
@@ -70,7 +74,7 @@ def _empty_cache() -> Iterator[None]:
             os.environ[PROGRAMS] = earlier
 
 
-def trial(plan: Plan, backend: str, round_: int, cold: bool, target: float) -> dict[str, Any]:
+def trial(inquiry: Inquiry, backend: str, round_: int, cold: bool, target: float) -> Trial:
     """`target` is the error to reach in each log Bayes factor."""
     with _empty_cache() if cold else nullcontext(), MemoryWatch() as memory, one_core(), threadpool_limits(1):
         began = time.perf_counter()
@@ -78,13 +82,13 @@ def trial(plan: Plan, backend: str, round_: int, cold: bool, target: float) -> d
         try:
             memory.pid, state = worker.process.pid, worker.ready()
             loaded, watch = time.perf_counter(), _Stopwatch(worker.bind)
-            sampler = Sampler(backend, watch.bind, worker.notify)
-            fits = [by_sampler(plan, hypothesis, sampler, round_) for hypothesis in plan.listed]
+            sampler = Engine(backend, watch.bind, worker.notify)
+            fits = [BridgeSampling().fit(replace(each, round=round_), sampler) for each in inquiry.listed_problems]
             ended = time.perf_counter()
             memory.look()
         finally:
             worker.stop()
-    seconds, accuracy = watch.seconds, _accuracy(plan, fits)
+    seconds, accuracy = watch.seconds, _accuracy(inquiry, fits)
     evidence = ended - loaded - sum(seconds.values())
     # Past the bridge's own budget the error falls as the root of the work.
     more = max(accuracy["error"] / target, 1) ** 2
@@ -104,18 +108,18 @@ def trial(plan: Plan, backend: str, round_: int, cold: bool, target: float) -> d
     }
 
 
-def quadrature_trial(plan: Plan) -> dict[str, Any]:
+def quadrature_trial(inquiry: Inquiry) -> Trial:
     with one_core(), threadpool_limits(1):
         began = time.perf_counter()
-        fits = [by_reference(plan, hypothesis, alone=True) for hypothesis in plan.listed]
-        return {"seconds": time.perf_counter() - began, **_accuracy(plan, [fit for fit in fits if fit])}
+        fits = [Quadrature().fit(problem) for problem in inquiry.listed_problems]
+        return {"seconds": time.perf_counter() - began, **_accuracy(inquiry, [fit for fit in fits if fit])}
 
 
-def _accuracy(plan: Plan, fits: list[Fit]) -> dict[str, Any]:
+def _accuracy(inquiry: Inquiry, fits: list[Fit]) -> dict[str, Any]:
     """The largest error of a log Bayes factor; with one hypothesis, that of its log evidence."""
-    reference, *others = (fit.integral - plan.log_mass[fit.hypothesis.name] for fit in fits)
-    values = [each - reference for each in others] or [reference]
-    reason = next((each.reason for each in values if each.reason), None)
+    first, *others = (fit.integral - inquiry.problems[fit.hypothesis.name].log_mass for fit in fits)
+    values = [log_bayes_factor(each, first, inquiry.denominator) for each in others] or [first]
+    reason = next((each.reason.text for each in values if each.reason), None)
     return {"error": max(each.error for each in values), "reliable": reason is None, "reason": reason}
 
 

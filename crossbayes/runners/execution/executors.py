@@ -12,8 +12,8 @@ from typing import Any
 
 from crossbayes.backends.processes.workers import Worker
 from crossbayes.backends.registry import REFERENCE
+from crossbayes.backends.versions import versions
 from crossbayes.errors import BackendError, CrossbayesError, StudyError
-from crossbayes.runners.doctor import versions
 
 type Call = Callable[[], Any]
 

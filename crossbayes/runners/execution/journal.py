@@ -11,10 +11,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from crossbayes.backends.versions import versions_for
 from crossbayes.errors import StudyError
 from crossbayes.models.language.labels import Labels
-from crossbayes.results.store import JOURNAL, Writer, check_destination, manifest_of, write_folder
-from crossbayes.runners.doctor import versions_for
+from crossbayes.results.folders import JOURNAL, Writer, check_destination, manifest_of, write_folder
 from crossbayes.studies.load import Study
 from crossbayes.studies.resolved import model_record
 

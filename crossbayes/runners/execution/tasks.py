@@ -15,7 +15,7 @@ from crossbayes.errors import CrossbayesError, StudyError
 from crossbayes.runners.execution.executors import Call, LostError, Pool, cluster, here, local, result_of
 from crossbayes.runners.execution.journal import Journal
 
-type Result = dict[str, Any]  # as JSON holds it. One that has "retry" is not saved.
+type TaskResult = dict[str, Any]  # as JSON holds it. One that has "retry" is not saved.
 type Advance = Callable[[int, bool], None]  # so many more items are done; and whether in an earlier run
 
 _BYTES_FOR_A_WORKER = 1.5e9  # with all three backends loaded
@@ -28,7 +28,7 @@ class Task:
     key: str
     size: int
     call: Call
-    lost: Callable[[str], Result]
+    lost: Callable[[str], TaskResult]
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Resources:
         return local(count) if count > 1 else here()
 
 
-def _guarded(call: Call) -> Result:
+def _guarded(call: Call) -> TaskResult:
     try:
         return call()
     except CrossbayesError:
@@ -59,9 +59,9 @@ def _guarded(call: Call) -> Result:
 
 def execute(
     tasks: Iterable[Task], count: int, resources: Resources, journal: Journal, advance: Advance
-) -> list[Result]:
+) -> list[TaskResult]:
     """There are `count` tasks. They are taken only as they are needed, so that their data are not all held at once."""
-    results: dict[int, Result] = {}
+    results: dict[int, TaskResult] = {}
     running: dict[Future[Any], tuple[int, Task]] = {}
 
     def collect(down_to: int) -> None:

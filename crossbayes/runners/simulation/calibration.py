@@ -11,21 +11,22 @@ from functools import partial
 
 import numpy as np
 
+from crossbayes.arrays import Array, Batch
 from crossbayes.backends.reference.written import log_terms
 from crossbayes.backends.registry import REFERENCE
 from crossbayes.errors import StudyError, suggestion
-from crossbayes.inference.estimators.quadrature import within_quadrature
+from crossbayes.evidence.reasons import Reason
+from crossbayes.inference.estimators.quadrature import Quadrature
 from crossbayes.inference.fits import Fit
-from crossbayes.inference.problem import Plan
+from crossbayes.inference.inquiry import Inquiry
 from crossbayes.inference.seeds import generator_for
 from crossbayes.models.checker.check import type_model
-from crossbayes.models.ir.model import Array, Hypothesis
-from crossbayes.models.language.evaluate import Batch
+from crossbayes.models.ir.model import Hypothesis
 from crossbayes.results.draws import equal_draws
 from crossbayes.runners.execution.journal import digest, study_digest
-from crossbayes.runners.execution.tasks import Result, Task
+from crossbayes.runners.execution.tasks import Task, TaskResult
 from crossbayes.runners.simulation.design import ONE_BY_ONE, check_backends
-from crossbayes.runners.simulation.evidence import Evidences, engine_of, first_plan, one_by_one
+from crossbayes.runners.simulation.evidence import Evidences, backends_for_task, first_inquiry, one_by_one
 from crossbayes.runners.simulation.sizes import at_size, size_of
 from crossbayes.runners.simulation.source import Source, simulated_names
 from crossbayes.runners.simulation.statements import parameter_of
@@ -69,12 +70,12 @@ class CalibrationJob:
         for hypothesis in reversed(job.study.checked.hypotheses):
             source = job._source(hypothesis)
             data = source.draw(sets := range(min(source.width, 50))).data
-        plan = first_plan(job.study, data, sets)[1]
-        check_backends(plan)
-        integrable = all(within_quadrature(plan, hypothesis, True) for hypothesis in plan.listed)
+        inquiry = first_inquiry(job.study, data, sets)[1]
+        check_backends(inquiry)
+        integrable = all(Quadrature().reaches(problem) for problem in inquiry.listed_problems)
         backends = tuple(name for name in study.backends if name != REFERENCE or integrable)
         # A region is drawn as a hypothesis of its own, beside the model that holds it.
-        weights = plan.prior_probabilities
+        weights = inquiry.prior_probabilities
         return replace(job, prior={name: p / sum(weights.values()) for name, p in weights.items()}, backends=backends)
 
     @property
@@ -106,28 +107,30 @@ class CalibrationJob:
             for backend in self.backends
         ]
 
-    def run(self, backend: str, sets: range) -> Result:
+    def run(self, backend: str, sets: range) -> TaskResult:
         hypotheses, truths = self.study.checked.hypotheses, self.truths(sets)
         drawn = {row: self._source(hypotheses[row]).draw(sets) for row in set(truths)}
         found, ranks = Evidences.blank(len(hypotheses), len(sets)), []
-        with engine_of((backend,)) as engine:
+        with backends_for_task((backend,)) as engine:
             for column, row in enumerate(truths):
                 name, found.fits = hypotheses[row].name, {}
-                plan = one_by_one(
+                inquiry = one_by_one(
                     self.study, drawn[row].data, column, sets[column], engine, found, range(len(hypotheses)), name
                 )
                 true = {key: value[..., column, None] for key, value in drawn[row].parameters.items()}
                 fit = found.fits.get(name)
-                ranks.append(dict(self._ranks(plan, fit, true)) if plan and fit and fit.parts and true else {})
+                ranks.append(
+                    dict(self._ranks(inquiry, fit, true)) if inquiry and fit and fit.posteriors and true else {}
+                )
         return found.as_result() | {"ranks": ranks}
 
-    def _ranks(self, plan: Plan, fit: Fit, true: Batch) -> Iterator[tuple[str, float]]:
+    def _ranks(self, inquiry: Inquiry, fit: Fit, true: Batch) -> Iterator[tuple[str, float]]:
         """Each true value's place among posterior draws, spread at random so that it is uniform on 0 to 1.
 
         The log likelihood is among them, since a posterior that ignored the data would pass with every parameter
         (Modrák et al. 2023, Simulation-based calibration checking for Bayesian computation).
         """
-        hypothesis, rng = fit.hypothesis, generator_for(plan.study.sampling.seed, "ranks")
+        hypothesis, rng = fit.hypothesis, generator_for(inquiry.study.sampling.seed, "ranks")
         sample, stated = equal_draws(fit, rng), set(map(parameter_of, self.design.at))
         kept = np.linspace(0, len(sample.weights) - 1, _DRAWS).astype(int)
         both = {
@@ -140,12 +143,12 @@ class CalibrationJob:
             for i in hypothesis.free_elements(name)[:_MOST_ELEMENTS]
         }
         if quantities and not stated:
-            terms = log_terms(hypothesis, plan.values, both)
+            terms = log_terms(hypothesis, inquiry.values, both)
             total = sum(value for term, value in terms.items() if term.role == "likelihood")
             quantities[LIKELIHOOD] = np.broadcast_to(total, _DRAWS + 1)
         for name, values in quantities.items():
             yield name, float((values < values[0]).sum() + rng.uniform() * (values == values[0]).sum()) / len(values)
 
 
-def _lost(hypotheses: int, count: int, why: str) -> Result:
-    return Evidences.blank(hypotheses, count, why).as_result() | {"ranks": [{}] * count}
+def _lost(hypotheses: int, count: int, why: str) -> TaskResult:
+    return Evidences.blank(hypotheses, count, Reason("backend_failed", why)).as_result() | {"ranks": [{}] * count}

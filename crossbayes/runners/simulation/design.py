@@ -11,39 +11,32 @@ from itertools import pairwise
 
 import numpy as np
 
+from crossbayes.arrays import Array, Batch, chunk_length
 from crossbayes.backends.registry import REFERENCE
-from crossbayes.errors import BackendError, StudyError, suggestion
-from crossbayes.inference.estimators.quadrature import BEYOND_QUADRATURE, within_quadrature
-from crossbayes.inference.problem import Plan
+from crossbayes.errors import BackendError, StudyError
+from crossbayes.evidence.reasons import Reason
+from crossbayes.inference.estimators.quadrature import BEYOND_QUADRATURE, Quadrature
+from crossbayes.inference.inquiry import Inquiry
 from crossbayes.models import limits
 from crossbayes.models.checker.check import type_model
-from crossbayes.models.ir.model import Array, Hypothesis
-from crossbayes.models.language.evaluate import Batch
 from crossbayes.models.language.expressions import Distribution, Name
 from crossbayes.runners.execution.journal import digest, study_digest
-from crossbayes.runners.execution.tasks import Result, Task
+from crossbayes.runners.execution.tasks import Task, TaskResult
 from crossbayes.runners.simulation.batched_quadrature import work_for_each
-from crossbayes.runners.simulation.evidence import Evidences, engine_of, evidences_of, first_plan
-from crossbayes.runners.simulation.sizes import Size, at_size, size_of
+from crossbayes.runners.simulation.evidence import Evidences, backends_for_task, evidences_of, first_inquiry
+from crossbayes.runners.simulation.sizes import SampleSize, at_size, size_of
 from crossbayes.runners.simulation.source import Source, simulated_names
 from crossbayes.studies.load import Study
 from crossbayes.studies.options import Design
 
 ONE_BY_ONE = 10  # data sets in a task, unless they are integrated together
 PATHS = 60  # of a sequential design, kept for its plot
-_MOST_TOGETHER, _WORK_IN_A_TASK, _NUMBERS_IN_A_TASK = 1000, 5e8, 2**21
+_MOST_TOGETHER, _WORK_IN_A_TASK = 1000, 5e8
 
 
-def hypothesis_named(study: Study, name: str) -> Hypothesis:
-    by_name = {hypothesis.name: hypothesis for hypothesis in study.checked.hypotheses}
-    if name not in by_name:
-        raise StudyError(f"{name} is not a hypothesis of the study.", suggestion(name, by_name, "hypotheses"))
-    return by_name[name]
-
-
-def check_backends(plan: Plan) -> None:
-    if plan.study.backends == (REFERENCE,) and (
-        beyond := [h for h in plan.listed if not within_quadrature(plan, h, True)]
+def check_backends(inquiry: Inquiry) -> None:
+    if inquiry.study.backends == (REFERENCE,) and (
+        beyond := [each for each in inquiry.listed_problems if not Quadrature().reaches(each)]
     ):
         raise BackendError(
             f"{beyond[0].name} is beyond the reference: {BEYOND_QUADRATURE}", "Add a sampler: --backends numpyro."
@@ -58,15 +51,15 @@ class Experiment:
     design: Design
     under: str
     watched: str
-    size: Size
+    size: SampleSize
 
     @classmethod
     def of(cls, study: Study, design: Design, under: str, watched: str | None) -> "Experiment":
         reference, *others = (hypothesis.name for hypothesis in study.checked.hypotheses)
         if not others:
             raise StudyError("A Bayes factor needs two hypotheses, and the study has one.", "Add another.")
-        hypothesis_named(study, under)
-        watched = hypothesis_named(study, watched or (others[0] if under == reference else under)).name
+        study.hypothesis(under)
+        watched = study.hypothesis(watched or (others[0] if under == reference else under)).name
         if watched == reference:
             raise StudyError(f"{watched} is the reference, whose Bayes factor is always 1.", f"Watch {others[0]}.")
         if design.sequential and len(design.n) < 2:
@@ -93,7 +86,7 @@ class Experiment:
         return at_size(self.study, n, self.size, simulated_names(self.study, self.design.draw))
 
     def source(self, n: int | None) -> Source:
-        return Source(self.study_at(n), hypothesis_named(self.study, self.under), self.design.at, self.design.draw)
+        return Source(self.study_at(n), self.study.hypothesis(self.under), self.design.at, self.design.draw)
 
     def stages(self, last: int | None, sets: range) -> Iterator[tuple[int | None, Batch]]:
         """The data at each look. Totals grow by independent steps, and rows are revealed."""
@@ -144,19 +137,19 @@ class Experiment:
         sets = range(min(source.width, 50))
         n, data = next(self.stages(last, sets))
         try:
-            plan = first_plan(self.study_at(n), data, sets)[1]
+            inquiry = first_inquiry(self.study_at(n), data, sets)[1]
         except StudyError as error:
-            cause = f"Simulated data{f' at n = {n}' * bool(n)} have no answer: {error.cause}"
+            cause = f"Simulated data{f' at n = {n}' if n else ''} have no answer: {error.cause}"
             raise StudyError(cause, error.cure, error.at) from None
-        check_backends(plan)
-        work = work_for_each(plan, data) if REFERENCE in self.study.backends else None
+        check_backends(inquiry)
+        work = work_for_each(inquiry, data) if REFERENCE in self.study.backends else None
         if work is None:
             return 2 if self.design.sequential else ONE_BY_ONE
         numbers = sum(source.values[name].size for name in source.simulated)
-        together = min(_MOST_TOGETHER, _WORK_IN_A_TASK / work, _NUMBERS_IN_A_TASK / numbers)
+        together = min(_MOST_TOGETHER, _WORK_IN_A_TASK / work, chunk_length(numbers))
         return max(int(together / (2 if self.design.sequential else 1)), ONE_BY_ONE if numbers < 10**6 else 1)
 
-    def run(self, last: int | None, sets: range) -> Result:
+    def run(self, last: int | None, sets: range) -> TaskResult:
         """One task. A sequential data set stops at a bound, at the last look, or where its value is not reliable."""
         names = [hypothesis.name for hypothesis in self.study.checked.hypotheses]
         found, going = Evidences.blank(len(names), len(sets)), np.arange(len(sets))
@@ -164,7 +157,7 @@ class Experiment:
         watched, (lower, upper) = names.index(self.watched), map(math.log, self.design.bounds)
         each_look = [0, watched] if self.design.sequential else list(range(len(names)))
         on_stopping = [row for row in range(len(names)) if row not in each_look]
-        with engine_of(self.study.backends) as engine:
+        with backends_for_task(self.study.backends) as engine:
 
             def compute(rows: list[int], which: Array, n: int | None, data: Batch) -> None:
                 if rows and len(which):
@@ -173,16 +166,22 @@ class Experiment:
 
             for n, data in self.stages(last, sets):
                 compute(each_look, going, n, data)
-                log_bf, _, reasons = (part[watched, going] for part in found.log_bayes_factors())
+                looked = found.log_bayes_factors(watched, going.tolist(), names[0])
+                log_bf = np.array([each.value for each in looked])
                 sizes[going] = n
                 for i, value in zip(going[going < len(paths)], log_bf, strict=False):
                     paths[i].append(float(value))
-                goes_on = (lower < log_bf) & (log_bf < upper) & ~reasons.astype(bool) & (n != last)
+                goes_on = (
+                    (lower < log_bf) & (log_bf < upper) & np.array([each.reliable for each in looked]) & (n != last)
+                )
                 compute(on_stopping, going[~goes_on], n, data)
                 if not len(going := going[goes_on]):
                     break
         return found.as_result() | {"n": sizes.tolist(), "paths": paths}
 
 
-def _lost(hypotheses: int, count: int, n: int | None, why: str) -> Result:
-    return Evidences.blank(hypotheses, count, why).as_result() | {"n": [n] * count, "paths": []}
+def _lost(hypotheses: int, count: int, n: int | None, why: str) -> TaskResult:
+    return Evidences.blank(hypotheses, count, Reason("backend_failed", why)).as_result() | {
+        "n": [n] * count,
+        "paths": [],
+    }

@@ -1,31 +1,32 @@
 """The Bayes factors of simulated data sets, each by the quickest way that is reliable."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from crossbayes.arrays import Array, Batch
+from crossbayes.backends.processes.engines import Engine
 from crossbayes.backends.processes.workers import Worker, workers_for
 from crossbayes.backends.protocol import Model
 from crossbayes.backends.registry import REFERENCE
 from crossbayes.errors import BackendError, StudyError
 from crossbayes.evidence.estimate import Estimate
-from crossbayes.inference.estimators.bridge import Sampler
-from crossbayes.inference.estimators.quadrature import reference_form
+from crossbayes.evidence.probabilities import log_bayes_factor
+from crossbayes.evidence.reasons import Reason
+from crossbayes.inference.estimators.quadrature import REFERENCE_FORM
 from crossbayes.inference.fits import Fit
-from crossbayes.inference.problem import Plan
+from crossbayes.inference.inquiry import Inquiry
 from crossbayes.inference.seeds import seed_for
 from crossbayes.models.checker.check import check_model
-from crossbayes.models.ir.model import Array
 from crossbayes.models.ir.program import Cell
-from crossbayes.models.language.evaluate import Batch
 from crossbayes.runners.analyses.curves import cheapest_fit, quickest
-from crossbayes.runners.simulation.batched_quadrature import Together, work_for_each
+from crossbayes.runners.execution.tasks import TaskResult
+from crossbayes.runners.simulation.batched_quadrature import BatchedQuadrature, work_for_each
 from crossbayes.studies.load import Study
 
 _FEWEST_TOGETHER = 3
@@ -37,7 +38,7 @@ class _CannotStartError(Exception):
 
 
 @dataclass
-class Engine:
+class TaskBackends:
     """The backends that a task may use. The sampler's process starts only if some data set needs it."""
 
     backends: tuple[str, ...]
@@ -66,15 +67,15 @@ class Engine:
             raise _CannotStartError(error) from None
 
     @property
-    def sampler(self) -> Sampler | None:
-        return None if self._name is None else Sampler(self._name, self._bind, lambda message: None)
+    def sampler(self) -> Engine | None:
+        return None if self._name is None else Engine(self._name, self._bind)
 
 
 @contextmanager
-def engine_of(backends: tuple[str, ...]) -> Iterator[Engine]:
+def backends_for_task(backends: tuple[str, ...]) -> Iterator[TaskBackends]:
     try:
         with ExitStack() as stack, threadpool_limits(1):
-            yield Engine(backends, stack)
+            yield TaskBackends(backends, stack)
     except _CannotStartError as error:
         raise error.args[0] from None
 
@@ -90,7 +91,7 @@ class Evidences:
     fits: dict[str, Fit] = field(default_factory=dict)  # of the last data set that went the ordinary way
 
     @classmethod
-    def blank(cls, hypotheses: int, count: int, reason: str | None = None) -> "Evidences":
+    def blank(cls, hypotheses: int, count: int, reason: Reason | None = None) -> "Evidences":
         shape = hypotheses, count
         return cls(np.full(shape, np.nan), np.full(shape, np.inf), np.full(shape, reason), np.full(shape, None))
 
@@ -98,36 +99,46 @@ class Evidences:
         for name in ("values", "errors", "reasons", "methods"):
             getattr(self, name)[np.ix_(rows, sets)] = getattr(other, name)[rows]
 
-    def as_result(self) -> dict[str, Any]:
+    def as_result(self) -> TaskResult:
         """A backend's failure may pass, so a resumed job tries such a task again."""
-        retry = any(reason and " could not run: " in reason for reason in self.reasons.flat)
-        return {name: getattr(self, name).tolist() for name in ("values", "errors", "reasons", "methods")} | {
-            "retry": retry
+        return {
+            "values": self.values.tolist(),
+            "errors": self.errors.tolist(),
+            "reasons": [[each and [each.code, each.text] for each in row] for row in self.reasons],
+            "methods": self.methods.tolist(),
+            "retry": any(each and each.code == "backend_failed" for each in self.reasons.flat),
         }
 
     @classmethod
-    def joined(cls, results: Sequence[dict[str, Any]]) -> "Evidences":
-        kinds = {"values": float, "errors": float, "reasons": object, "methods": object}
-        values, errors, reasons, methods = (
-            np.hstack([np.array(each[name], dtype=kind) for each in results]) for name, kind in kinds.items()
-        )
-        return cls(values, errors, reasons, methods)
+    def joined(cls, results: Sequence[TaskResult]) -> "Evidences":
+        def stacked(key: str, kind: type) -> Array:
+            return np.hstack([np.array(each[key], dtype=kind) for each in results])
 
-    def log_bayes_factors(self) -> tuple[Array, Array, Array]:
-        """Against the first hypothesis, with their errors and reasons."""
-        with np.errstate(invalid="ignore"):
-            log_bf, error = self.values - self.values[0], np.hypot(self.errors, self.errors[0])
-        reasons = np.where(self.reasons.astype(bool), self.reasons, self.reasons[0])
-        log_bf[0], error[0] = np.where(np.isnan(self.values[0]), np.nan, 0), 0
-        reasons[np.isnan(log_bf) & ~reasons.astype(bool)] = "the data are impossible under both hypotheses"
-        return (
-            log_bf,
-            np.where(np.isnan(log_bf) | reasons.astype(bool), np.inf, np.where(np.isinf(log_bf), 0, error)),
-            reasons,
+        reasons = [[[each and Reason(*each) for each in row] for row in result["reasons"]] for result in results]
+        values, errors = stacked("values", float), stacked("errors", float)
+        return cls(
+            values, errors, np.hstack([np.array(each, dtype=object) for each in reasons]), stacked("methods", object)
         )
 
+    def log_bayes_factors(self, row: int, sets: Iterable[int], denominator: str) -> list[Estimate]:
+        """Of one hypothesis against the first."""
+        impossible, found = Reason("no_estimate", "the data are impossible under both hypotheses"), []
+        for column in sets:
+            own, first = (
+                Estimate(*(x.item(at, column) for x in (self.values, self.errors, self.reasons))) for at in (row, 0)
+            )
+            log_bf = log_bayes_factor(own, first, denominator) if row else replace(first, value=0.0, error=0.0)
+            log_bf = replace(log_bf, value=math.nan) if math.isnan(first.value) else log_bf
+            found.append(log_bf.flagged(impossible) if math.isnan(log_bf.value) else log_bf)
+        return found
 
-def plan_of(study: Study, data: Batch, column: int, identity: object) -> Plan:
+    def all_bayes_factors(self, denominator: str) -> list[list[Estimate]]:
+        return [
+            self.log_bayes_factors(row, range(self.values.shape[1]), denominator) for row in range(len(self.values))
+        ]
+
+
+def inquiry_of(study: Study, data: Batch, column: int, identity: object) -> Inquiry:
     """For one data set, checked as real data are. Its own seed makes it independent of the others."""
     own = {name: value[..., column] for name, value in data.items()}
     if overflowed := [name for name, value in own.items() if not np.isfinite(value).all()]:
@@ -135,26 +146,25 @@ def plan_of(study: Study, data: Batch, column: int, identity: object) -> Plan:
     values = study.data.values | own
     sampling = study.sampling.model_copy(update={"seed": seed_for(study.sampling.seed, "data set", identity)})
     checked = check_model(study.source.written, values)
-    plan = Plan(
-        replace(study, data=replace(study.data, values=values), checked=checked, sampling=sampling), reference_form()
-    )
-    plan.evidence_only = True
-    return plan
+    simulated = replace(study, data=replace(study.data, values=values), checked=checked, sampling=sampling)
+    return Inquiry.of(simulated, REFERENCE_FORM, evidence_only=True)
 
 
-def first_plan(study: Study, data: Batch, identities: Sequence[object]) -> tuple[int, Plan]:
+def first_inquiry(study: Study, data: Batch, identities: Sequence[object]) -> tuple[int, Inquiry]:
     """That of the first data set that has an answer. If none has, the first one's refusal is raised."""
     refusal = None
     for column, identity in enumerate(identities):
         try:
-            return column, plan_of(study, data, column, identity)
+            return column, inquiry_of(study, data, column, identity)
         except StudyError as error:
             refusal = refusal or error
     assert refusal is not None
     raise refusal
 
 
-def evidences_of(study: Study, data: Batch, identities: Sequence[object], engine: Engine, rows: list[int]) -> Evidences:
+def evidences_of(
+    study: Study, data: Batch, identities: Sequence[object], engine: TaskBackends, rows: list[int]
+) -> Evidences:
     """Under the hypotheses at these positions."""
     found = Evidences.blank(len(study.checked.hypotheses), len(identities))
     if REFERENCE in engine.backends and len(identities) >= _FEWEST_TOGETHER:
@@ -167,12 +177,12 @@ def evidences_of(study: Study, data: Batch, identities: Sequence[object], engine
 
 
 def _together(study: Study, data: Batch, identities: Sequence[object], found: Evidences, rows: list[int]) -> None:
-    first, plan = first_plan(study, data, identities)
-    if work_for_each(plan, data) is None:
+    first, inquiry = first_inquiry(study, data, identities)
+    if work_for_each(inquiry, data) is None:
         return
-    together = Together(plan, {name: value[..., first:] for name, value in data.items()})
+    together = BatchedQuadrature(inquiry, {name: value[..., first:] for name, value in data.items()})
     for row in rows:
-        found.values[row, first:], found.errors[row, first:], method = together.evidence(plan.listed[row])
+        found.values[row, first:], found.errors[row, first:], method = together.evidence(inquiry.listed_problems[row])
         found.methods[row, first:] = f"{REFERENCE} {method}"
 
 
@@ -181,26 +191,25 @@ def one_by_one(
     data: Batch,
     column: int,
     identity: object,
-    engine: Engine,
+    engine: TaskBackends,
     found: Evidences,
     rows: Sequence[int],
     drawn_for: str = "",
-) -> Plan | None:
+) -> Inquiry | None:
     """Fills in these rows of `found` for a data set. The hypothesis `drawn_for` gets posterior draws too."""
     try:
-        plan = plan_of(study, data, column, identity)
+        inquiry = inquiry_of(study, data, column, identity)
         for row in rows:
-            hypothesis = plan.listed[row]
-            plan.evidence_only = hypothesis.name != drawn_for
-            estimate, fit = cheapest_fit(plan, hypothesis, engine.sampler, REFERENCE in engine.backends)
+            problem = replace(inquiry.listed_problems[row], evidence_only=inquiry.listed[row].name != drawn_for)
+            estimate, fit = cheapest_fit(problem, engine.sampler, REFERENCE in engine.backends)
             _note(found, row, column, estimate, fit)
-            found.fits |= {hypothesis.name: fit} if fit else {}
+            found.fits |= {problem.name: fit} if fit else {}
     except _FROM_EXTREME_DATA as error:
         why = error.cause if isinstance(error, StudyError) else f"the computation failed: {error}"
         for row in rows:
-            _note(found, row, column, Estimate(np.nan, np.inf, why), None)
+            _note(found, row, column, Estimate(np.nan, np.inf, Reason("refused", why)), None)
         return None
-    return plan
+    return inquiry
 
 
 def _note(found: Evidences, row: int, column: int, estimate: Estimate, fit: Fit | None) -> None:

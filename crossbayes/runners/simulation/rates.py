@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
-from crossbayes.models.ir.model import Array
+from crossbayes.arrays import Array
+from crossbayes.results.records.simulation import Quantile, Rate, RequiredSize
 
 SHARES = (0.05, 0.25, 0.5, 0.75, 0.95)
 
@@ -17,7 +18,7 @@ def _wilson(count: int, total: int, z: float) -> tuple[float, float]:
     return max(centre - half, 0) / (total + z**2), min((centre + half) / (total + z**2), 1)
 
 
-def rate(count: int, total: int, unknown: int = 0) -> dict[str, Any]:
+def rate(count: int, total: int, unknown: int = 0) -> Rate:
     """`lower` and `upper` are a 95% interval, the upper end as if every unknown data set had counted."""
     low, high = _wilson(count, total, 1)
     return {
@@ -29,10 +30,10 @@ def rate(count: int, total: int, unknown: int = 0) -> dict[str, Any]:
     }
 
 
-def quantiles(values: Array, unknown: int = 0) -> list[dict[str, Any]]:
+def quantiles(values: Array, unknown: int = 0) -> list[Quantile]:
     """The error spans the order statistics one binomial sd away, wherever the unknown values may lie."""
     ordered, total = np.sort(values), len(values) + unknown
-    rows = []
+    rows: list[Quantile] = []
     for share in SHARES if len(values) else ():
         spread = math.sqrt(total * share * (1 - share))
         low, high = math.floor(share * total - spread) - unknown, math.ceil(share * total + spread)
@@ -49,10 +50,10 @@ def quantiles(values: Array, unknown: int = 0) -> list[dict[str, Any]]:
     return rows
 
 
-def size_reaching(target: float, sizes: Sequence[int], rates: Sequence[dict[str, Any]]) -> dict[str, Any]:
+def size_reaching(target: float, sizes: Sequence[int], rates: Sequence[Rate]) -> RequiredSize:
     """The first size whose chance reaches the target; and, between the sizes, where the chance and its interval do."""
 
-    def crossing(key: str) -> float | None:
+    def crossing(key: Literal["chance", "lower", "upper"]) -> float | None:
         chances = [each[key] for each in rates]
         first = next((i for i, chance in enumerate(chances) if chance >= target), None)
         if first is None or first == 0:

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from crossbayes.arrays import chunk_length
 from crossbayes.errors import StudyError
 from crossbayes.models import limits
 from crossbayes.runners.simulation.design import Experiment
-
-_NUMBERS_AT_ONCE = 2**20
 
 
 def _numbers_in_one(experiment: Experiment, n: int | None) -> int:
@@ -43,7 +42,7 @@ def _parts(experiment: Experiment, stopped_at: Any) -> Iterator[list[Any]]:
 
     count = experiment.design.datasets
     for run, last in enumerate(experiment.sizes):
-        step = max(_NUMBERS_AT_ONCE // _numbers_in_one(experiment, last), 1)
+        step = chunk_length(_numbers_in_one(experiment, last))
         for start in range(0, count, step):
             sets = range(start, min(start + step, count))
             for n, data in experiment.stages(last, sets):

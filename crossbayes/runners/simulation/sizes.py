@@ -6,26 +6,30 @@ from typing import Any
 
 import numpy as np
 
+from crossbayes.arrays import Array
 from crossbayes.errors import StudyError, listing
 from crossbayes.models import limits
-from crossbayes.models.ir.model import Array, WrittenModel
-from crossbayes.models.language.expressions import Name
-from crossbayes.models.language.families import family_of
+from crossbayes.models.language.expressions import Law, Name
+from crossbayes.models.language.laws import arguments_as, family_of
 from crossbayes.models.language.parse import normal_name
+from crossbayes.models.language.written import WrittenModel
 from crossbayes.studies.load import Study, with_constants
 from crossbayes.studies.needs import Needs
 from crossbayes.studies.options import Design
 from crossbayes.studies.resize import length_of, resized, row_groups
 
-_COUNTED = ("Binomial", "BetaBinomial")
 _ROWS = "rows"
+
+
+def _is_count_of_trials(law: Law) -> bool:
+    return bool(arguments_as(law, "trials")) and not family_of(law).multivariate
 
 
 def stand_ins(design: Design, model: WrittenModel, needs: Needs, given: Mapping[str, Any]) -> dict[str, Array]:
     """Values of the right kind for what will be simulated anyway, so that a study can be planned without data."""
     likelihoods, found = model.entries.likelihoods, {}
     drawn = {*likelihoods, *map(normal_name, design.draw)}
-    trials = [dist.args[0] for dist in likelihoods.values() if dist.family in _COUNTED]
+    trials = [arguments_as(dist, "trials")[0] for dist in likelihoods.values() if _is_count_of_trials(dist)]
     by_rows = design.n_is == [_ROWS] or not drawn.isdisjoint(design.n_is)
     for name in (name for name in needs.names if name not in given):
         dist = likelihoods.get(name)
@@ -33,7 +37,7 @@ def stand_ins(design: Design, model: WrittenModel, needs: Needs, given: Mapping[
         rows = next((len(value) for value in partners if isinstance(value, list | np.ndarray)), None)
         if name not in drawn and design.n and (name in design.n_is or (Name(name) in trials and not design.n_is)):
             found[name] = np.array(10.0)
-        elif name in drawn and rows is None and not by_rows and (design.n_is or (dist and dist.family in _COUNTED)):
+        elif name in drawn and rows is None and not by_rows and (design.n_is or (dist and _is_count_of_trials(dist))):
             found[name] = np.array(1.0)
         elif name in drawn and (rows or (design.n and (name in design.n_is or design.n_is in ([], [_ROWS])))):
             values = np.random.default_rng(list(name.encode())).uniform(0.1, 0.9, rows or 20)
@@ -50,52 +54,51 @@ def stand_ins(design: Design, model: WrittenModel, needs: Needs, given: Mapping[
 
 
 @dataclass(frozen=True)
-class Size:
+class SampleSize:
     """What a sample size sets: the value of each of the `totals`, or else the rows in each of the `groups`."""
 
     totals: list[str] = field(default_factory=list)
     groups: list[list[str]] = field(default_factory=list)
 
 
-def size_of(study: Study, design: Design) -> Size:
+def size_of(study: Study, design: Design) -> SampleSize:
     values, likelihoods = study.data.values, study.checked.hypotheses[0].model.likelihoods
     simulated, groups = {*likelihoods, *map(normal_name, design.draw)}, row_groups(study)
     known = [*study.source.written.constants, *(name for name in values if name in study.data.numeric)]
     known = [
         name
         for name in known
-        if name not in simulated or (name in likelihoods and likelihoods[name].family == "Multinomial")
+        if name not in simulated or (name in likelihoods and family_of(likelihoods[name]).dependence == "total")
     ]
     if design.n_is:
         if not design.n:
             raise StudyError(f"No sample size is given for {design.n_is[0]}.", "Add --n, as --n 20,50,100.")
         return _as_named([normal_name(name) for name in design.n_is], known, groups)
     trials = [
-        dist.args[0].id if isinstance(dist.args[0], Name) and dist.args[0].id in known else name
+        total.id if isinstance(total, Name) and total.id in known else name
         for name, dist in likelihoods.items()
-        if dist.family in (*_COUNTED, "Multinomial")
+        for total in arguments_as(dist, "trials")
     ]
     has_rows, trials = any(length_of(values[group[0]]) > 1 for group in groups), list(dict.fromkeys(trials))
     if not design.n or (has_rows and set(trials).isdisjoint(known)):
-        return Size(groups=groups)
+        return SampleSize(groups=groups)
     if has_rows or not trials or not set(trials) <= set(known):
         cause = (
             f"This study has {'rows of totals' if has_rows else 'totals'}, so it is not clear what the sample size is."
         )
         example = f"--n-is {','.join(name for name in trials if name in known) or 'NAME,NAME'}"
-        raise StudyError(
-            cause, f"Name all that it sets, from {listing(known)}: {example}.{f' Or --n-is {_ROWS}.' * bool(groups)}"
-        )
-    return Size(trials)
+        by_rows = f" Or --n-is {_ROWS}." if groups else ""
+        raise StudyError(cause, f"Name all that it sets, from {listing(known)}: {example}.{by_rows}")
+    return SampleSize(trials)
 
 
-def _as_named(names: list[str], settable: list[str], groups: list[list[str]]) -> Size:
+def _as_named(names: list[str], settable: list[str], groups: list[list[str]]) -> SampleSize:
     """A variable whose values are not ours to set stands for its rows."""
     with_rows = [name for group in groups for name in group if name not in settable]
     if set(names) <= set(settable):
-        return Size(names)
+        return SampleSize(names)
     if groups and (names == [_ROWS] or set(names) <= set(with_rows)):
-        return Size(groups=[group for group in groups if names == [_ROWS] or not set(group).isdisjoint(names)])
+        return SampleSize(groups=[group for group in groups if names == [_ROWS] or not set(group).isdisjoint(names)])
     cure = (
         f"It can be the value of {listing(settable) or 'nothing'}, or else the rows of "
         f"{listing(with_rows) or 'nothing'}."
@@ -103,7 +106,7 @@ def _as_named(names: list[str], settable: list[str], groups: list[list[str]]) ->
     raise StudyError(f"A sample size cannot set {listing(names)}.", cure)
 
 
-def at_size(study: Study, n: int | None, size: Size, simulated: Sequence[str]) -> Study:
+def at_size(study: Study, n: int | None, size: SampleSize, simulated: Sequence[str]) -> Study:
     """Its `checked` model is still that of the original size, and what is `simulated` merely has the right shape."""
     if n is None:
         return study

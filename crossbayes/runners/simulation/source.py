@@ -8,23 +8,24 @@ from typing import Any
 
 import numpy as np
 
+from crossbayes.arrays import Batch
 from crossbayes.backends.reference.outcomes import draw_outcomes
+from crossbayes.backends.reference.prior import prior_draws
 from crossbayes.errors import StudyError, listing
 from crossbayes.inference.seeds import generator_for
 from crossbayes.models.checker.check import type_model
 from crossbayes.models.checker.scope import LABELS
 from crossbayes.models.checker.validity import check_arguments
 from crossbayes.models.ir.model import Deterministic, Hypothesis
-from crossbayes.models.language.data_functions import derive
-from crossbayes.models.language.evaluate import Batch, batch_of
-from crossbayes.models.language.expressions import Apply, Distribution, Expr, Name, names_outside
+from crossbayes.models.language.evaluate import batch_of, evaluate
+from crossbayes.models.language.expressions import Apply, Distribution, Expr, Law, Name, Truncated, names_outside
+from crossbayes.models.language.laws import family_of
 from crossbayes.models.language.parse import normal_name
-from crossbayes.runners.analyses.predictive import prior_draws
 from crossbayes.runners.simulation.statements import DRAWN, check_enough, parameter_of, truth
 from crossbayes.studies.load import Study
 
 BLOCK = 250  # parameters are drawn for this many data sets at a time, so that none depends on how the work is divided
-_NUMBERS_AT_ONCE = 2**18
+_NUMBERS_IN_A_STRETCH = 2**18  # each stretch of data sets has a seed, so changing this changes the data
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Source:
             if name + DRAWN in stated.replacements.deterministics:
                 self._check_formula(name)
         # Here an observed name means a draw from its likelihood, even one that a run would prepare from the data.
-        self.recipes: dict[str, Expr | Distribution] = {
+        self.recipes: dict[str, Expr | Law] = {
             **typed.derived,
             **{name: entry.expr for name, entry in model.definitions.items() if isinstance(entry, Deterministic)},
             **model.likelihoods,
@@ -71,13 +72,15 @@ class Source:
         }
         check_arguments(replace(self.hypothesis, model=replace(model, likelihoods=used)), self.values)
         largest = max(self.values[name].size for name in self.simulated)
-        self.width = next((width for width in (BLOCK, 50, 10, 2) if width * largest <= _NUMBERS_AT_ONCE), 1)
+        self.width = next((width for width in (BLOCK, 50, 10, 2) if width * largest <= _NUMBERS_IN_A_STRETCH), 1)
 
     def _reads(self, name: str) -> Iterator[str]:
         recipe = self.recipes.get(name)
-        if isinstance(recipe, Distribution):
+        if isinstance(recipe, Distribution | Truncated):
             # A multinomial keeps its total, even one that is written as the sum of its own counts.
-            own_total = recipe.family == "Multinomial" and name in self._sources_of(recipe.args[0], derived_only=True)
+            own_total = family_of(recipe).dependence == "total" and name in self._sources_of(
+                recipe.base.args[0], derived_only=True
+            )
             yield from (used for expr in recipe.expressions[own_total:] for used in names_outside(expr))
         elif recipe is not None:
             yield from names_outside(recipe)
@@ -87,7 +90,7 @@ class Source:
         while pending:
             if (name := pending.pop()) not in found:
                 found.add(name)
-                is_drawn = isinstance(self.recipes.get(name), Distribution)
+                is_drawn = isinstance(self.recipes.get(name), Distribution | Truncated)
                 pending += [] if derived_only and is_drawn else self._reads(name)
         return found
 
@@ -156,9 +159,9 @@ class Source:
         batch = batch_of(self.values) | parameters
         with np.errstate(all="ignore"):
             for name in self.order:
-                if isinstance(recipe := self.recipes[name], Distribution):
+                if isinstance(recipe := self.recipes[name], Distribution | Truncated):
                     batch[name] = draw_outcomes(recipe, batch, self.values[name].shape, self.width, rng)
                 elif not (isinstance(recipe, Apply) and recipe.op == LABELS):
-                    batch[name] = derive(recipe, batch)
+                    batch[name] = evaluate(recipe, batch)
         shapes = {name: (*self.values[name].shape, self.width) for name in self.simulated}
         return Drawn(parameters, {name: np.broadcast_to(batch[name], shape) for name, shape in shapes.items()})

@@ -8,21 +8,24 @@ from typing import Any
 import numpy as np
 
 from crossbayes.errors import Place, StudyError, listing, suggestion
-from crossbayes.models.ir.model import Entries, Hypothesis, WrittenHypothesis, WrittenModel, WrittenPrior
+from crossbayes.models.ir.model import Hypothesis
 from crossbayes.models.language.expressions import (
-    REDUCTIONS,
     Apply,
     Distribution,
     Expr,
+    Law,
     Name,
     Number,
+    Truncated,
     call,
     names_outside,
     substitute,
     text_of,
 )
-from crossbayes.models.language.families import FAMILIES
+from crossbayes.models.language.families import NAMED_FAMILIES, REAL_LINE
+from crossbayes.models.language.functions import REDUCTIONS
 from crossbayes.models.language.parse import normal_name, parse_constraint, parse_distribution, parse_expression
+from crossbayes.models.language.written import Entries, WrittenHypothesis, WrittenModel, WrittenPrior
 from crossbayes.studies.load import Study
 
 DRAWN = " drawn"  # ends the name of the deterministic that holds a variable's stated expression
@@ -38,8 +41,10 @@ def parameter_of(key: str) -> str:
     return normal_name(key.partition("[")[0])
 
 
-def _parsed(value: Any, at: Place) -> Distribution | Expr:
-    is_distribution = as_text(value).partition("(")[0].strip().casefold() in map(str.casefold, FAMILIES)
+def _parsed(value: Any, at: Place) -> Law | Expr:
+    is_distribution = as_text(value).partition("(")[0].strip().casefold() in map(
+        str.casefold, (*NAMED_FAMILIES, "Truncated")
+    )
     return (parse_distribution if is_distribution else parse_expression)(as_text(value), at)
 
 
@@ -57,7 +62,7 @@ def truth(study: Study, under: Hypothesis, at: Mapping[str, Any], draw: Mapping[
         stated = _parsed(value, place)
         if not under.free_elements(name) and set(map(Number, under.pins[name].values())) != {stated}:
             raise StudyError(f"{under.name} itself fixes {name}: {under.text}.", f"Leave {name} out.", place)
-        if not isinstance(stated, Distribution):
+        if not isinstance(stated, Distribution | Truncated):
             constraints.append(parse_constraint(f"{key} == ({as_text(value)})", place))
         elif name in under.pins or "[" in key:
             cause = f"A distribution is for the whole of {name}, with no element fixed."
@@ -72,7 +77,7 @@ def truth(study: Study, under: Hypothesis, at: Mapping[str, Any], draw: Mapping[
                 f"{name} is not a numeric variable of the data.", suggestion(name, known, "variables"), place
             )
         stated = _parsed(value, place)
-        if isinstance(stated, Distribution):
+        if isinstance(stated, Distribution | Truncated):
             likelihoods[name] = stated
         else:
             deterministics[name + DRAWN] = stated
@@ -107,7 +112,7 @@ def _improper(stated: Hypothesis, read: set[str]) -> Iterator[tuple[str, str]]:
     }
     for name, parameter in free.items():
         cause = f"The prior of {listing(free)} is improper, so no value can be drawn from it."
-        yield cause, f"--at {shlex.quote(name)}={int(parameter.prior.family != 'Flat')}"
+        yield cause, f"--at {shlex.quote(name)}={int(parameter.family.support != REAL_LINE)}"
 
 
 def _prepared(study: Study, under: Hypothesis, simulated: list[str], read: set[str]) -> Iterator[tuple[str, str]]:
@@ -118,7 +123,7 @@ def _prepared(study: Study, under: Hypothesis, simulated: list[str], read: set[s
         dict.fromkeys(each for name in observed for each in raw_names(written, name) if each in study.data.numeric)
     )
     groups = [[name for name in raw if name in group] for group in study.data.together] if raw else []
-    groups = [group for group in groups if group] or [raw] * bool(raw)
+    groups = [group for group in groups if group] or ([raw] if raw else [])
     arguments = (expr for dist in under.model.likelihoods.values() for expr in dist.expressions)
     design = {each for expr in arguments for name in names_outside(expr) for each in raw_names(written, name)}
     outcomes = [name for name in raw if name not in design]

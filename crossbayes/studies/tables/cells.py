@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from crossbayes.arrays import Array
 from crossbayes.errors import Place, StudyError, listing
-from crossbayes.models.ir.model import Array
 from crossbayes.studies.schema import TableOptions
 from crossbayes.studies.tables.table import Cells, Table, tidy
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from crossbayes.arrays import Array
 from crossbayes.errors import Place, StudyError
-from crossbayes.models.ir.model import Array
 from crossbayes.studies.schema import TableOptions
 from crossbayes.studies.tables.cells import MISSING_LABELS, label_of, same_number
 from crossbayes.studies.tables.table import Cells, Table

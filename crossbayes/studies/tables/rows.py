@@ -1,18 +1,28 @@
 """Lines up the rows of variables that meet element by element, drops incomplete ones, and accounts for every row."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
+from crossbayes.arrays import Array
 from crossbayes.errors import Place, StudyError, listing
-from crossbayes.models.ir.model import Array
 from crossbayes.models.language.labels import Labels, factorise
 from crossbayes.studies.needs import Needs
 from crossbayes.studies.schema import TableOptions
 from crossbayes.studies.tables import cells
 from crossbayes.studies.tables.selection import Variable
+
+
+class RowCount(TypedDict):
+    """What became of a table's rows."""
+
+    table: str
+    read: int
+    used: int
+    dropped: int
+    not_selected: int
 
 
 @dataclass(frozen=True)
@@ -23,7 +33,7 @@ class Data:
     together: list[list[str]]
     positions: dict[str, NDArray[np.intp]]  # of each value's row in its table, for those that come from one
     numeric: set[str]  # the others serve as labels only
-    tables: list[dict[str, Any]]
+    tables: list[RowCount]
     origins: dict[str, str] = field(default_factory=dict)  # the columns and labels of those that come from a table
 
 
@@ -135,7 +145,7 @@ def _complete(group: list[Variable], options: TableOptions, warnings: list[str])
     return [_rows(variable, ~dropped) for variable in group]
 
 
-def _accounts(selected: list[Variable], kept: list[Variable]) -> list[dict[str, Any]]:
+def _accounts(selected: list[Variable], kept: list[Variable]) -> list[RowCount]:
     def rows_in(variables: list[Variable], name: str, count: int) -> int:
         marked = np.zeros(count, dtype=bool)
         for variable in variables:
@@ -143,7 +153,7 @@ def _accounts(selected: list[Variable], kept: list[Variable]) -> list[dict[str, 
                 marked[variable.positions] = True
         return int(marked.sum())
 
-    accounts = []
+    accounts: list[RowCount] = []
     for name, read in {v.table.name: len(v.table.rows) for v in selected if v.table}.items():
         chosen, used = rows_in(selected, name, read), rows_in(kept, name, read)
         accounts.append(

@@ -9,10 +9,10 @@ from planted import planting
 import crossbayes
 from crossbayes import StudyError
 from crossbayes.backends.processes.workers import Worker
+from crossbayes.results.records.bench import MEASURES
 from crossbayes.runners.bench import trial
 from crossbayes.runners.bench.baseline import Baseline
 from crossbayes.runners.bench.cases import cases_of
-from crossbayes.runners.bench.spread import MEASURES
 from crossbayes.studies.load import Overrides, load_study
 from crossbayes.studies.model_files import library_file
 from tests.helpers import FITNESS, command
@@ -86,11 +86,11 @@ def test_a_cold_trial_compiles_afresh(monkeypatch):
 
     monkeypatch.setattr(trial, "Worker", watched)
     source = {"model": "binomial", "data": {"successes": 3, "trials": 9}}
-    plan = next(cases_of(load_study(source), [], 0.001)).plan
+    inquiry = next(cases_of(load_study(source), [], 0.001)).inquiry
     compiled = []
     for cold in (False, False, True):
         said.clear()
-        found = trial.trial(plan, "numpyro", 0, cold, 1e-9)
+        found = trial.trial(inquiry, "numpyro", 0, cold, 1e-9)
         compiled.append("compiling" in said)
     assert compiled[1:] == [False, True]
     assert found["extrapolated"]
@@ -132,7 +132,7 @@ def test_a_baseline_that_could_show_nothing_is_refused_before_any_timing(folder,
 def test_sizes_are_timed_with_and_without_collapsing():
     cases = list(cases_of(load_study(FITNESS), [40, 5001], 0.001))
     assert [(case.rows, case.collapsed) for case in cases] == [(40, False), (5001, True), (5001, False)]
-    costs = [case.plan.cells(case.plan.listed[1])[0].cost for case in cases]
+    costs = [case.inquiry.listed_problems[1].parts()[0].cell.cost for case in cases]
     assert costs[1] < 40 < 5000 < costs[2]
 
 

@@ -7,6 +7,7 @@ from scipy import special
 from crossbayes.backends.reference.interpreter import Interpreter
 from crossbayes.evidence.modes import climb
 from crossbayes.evidence.quadrature.many_integrands import integrate_together
+from crossbayes.models.passes.draft import Form
 from crossbayes.models.passes.lower import lower
 from crossbayes.runners.simulation.rates import quantiles, rate
 from crossbayes.studies.load import Overrides, load_study
@@ -45,10 +46,10 @@ def test_one_lowering_for_many_data_sets_gives_each_its_uncollapsed_density(like
     sets, design = rng.integers(0, 10, (40, 5)) * 1.0, {"g": np.arange(40) % 3, "x": rng.uniform(1, 2, 40)}
     source = study({"a[g]": "Normal(0, 1)", "b": "Normal(0, 1)"}, {"y": likelihood})
     each = [load_study(source, Overrides(data=design | {"y": y})).checked for y in sets.T]
-    (together,) = lower(each[0].hypotheses, each[0].values, collapse_from=6, sets={"y": sets})["H1"]
+    (together,) = lower(each[0].hypotheses, each[0].values, Form(collapse_from=6), sets={"y": sets})["H1"]
     points = rng.normal(size=(5, 4))
     alone = [
-        Interpreter(lower(one.hypotheses, one.values, collapse_from=None)["H1"][0]).evaluate(point[None])[0]
+        Interpreter(lower(one.hypotheses, one.values, Form(collapse_from=None))["H1"][0]).evaluate(point[None])[0]
         for one, point in zip(each, points, strict=True)
     ]
     assert max(value.size for value in together.inputs.values()) < 40

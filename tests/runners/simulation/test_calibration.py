@@ -8,7 +8,7 @@ from scipy.special import expit
 import crossbayes
 from crossbayes.evidence.calibration import correction, uniformity
 from crossbayes.evidence.estimate import Estimate
-from crossbayes.inference import problem as plan
+from crossbayes.inference import inquiry
 from crossbayes.runners.simulation import calibration
 from tests.helpers import FITNESS, SAMPLERS, command
 
@@ -32,7 +32,7 @@ def test_a_sound_model_passes_with_the_power_to_catch_a_factor_of_2(tmp_path):
 
 
 def test_a_planted_factor_of_2_is_caught_and_measured(monkeypatch):
-    monkeypatch.setattr(plan, "log_prior_mass", lambda *_: Estimate(0.0))  # forgets that half the prior is cut off
+    monkeypatch.setattr(inquiry, "log_prior_mass", lambda *_: Estimate(0.0))  # forgets that half the prior is cut off
     result = calibrate(ONE_SIDED, n=8, datasets=500)
     (test,) = (test for test in result.record["tests"] if test["test"] == "factor")
     assert ("factor", "H+") in failed(result)

@@ -1,66 +1,45 @@
-"""A record as tables of text, for the terminal and the page alike."""
+"""A run's record as tables of text, for the terminal and the page alike."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import math
+from itertools import repeat
 from pathlib import PurePath
-from typing import Any
+from typing import Literal
 
 from crossbayes.errors import listing
+from crossbayes.inference.methods import METHODS
+from crossbayes.reports.summary import TextTable, thinned
 from crossbayes.reports.wording import (
-    METHODS,
     bayes_factor_text,
     error_of,
+    flagged,
+    flagged_bayes_factor,
+    log_evidence_text,
     number,
     probability_text,
-    real,
     rounded,
-    with_error,
 )
-
-type Record = Mapping[str, Any]
-
-
-@dataclass(frozen=True)
-class Table:
-    """The first `labels` columns hold words, and the rest numbers."""
-
-    title: str
-    header: list[str]
-    rows: list[list[str]]
-    labels: int = 1
-    note: str = ""
+from crossbayes.results.records.common import Real, real
+from crossbayes.results.records.run import Curve, PosteriorRow, RunRecord, is_unconstrained
 
 
-def thinned[T](rows: list[T], most: int | None) -> list[T]:
-    return (
-        rows
-        if most is None or len(rows) <= most
-        else [rows[round(i * (len(rows) - 1) / (most - 1))] for i in range(most)]
-    )
-
-
-def _flagged(text: str, row: Record) -> str:
-    return text if row["reliable"] else f"{text} (!)"
-
-
-def focus(record: Record) -> str:
+def focus(record: RunRecord) -> str:
     """The hypothesis whose posterior is shown first: the unconstrained one, or else the best supported."""
     rows = record["hypotheses"]
     return max(
         rows,
         key=lambda name: (
-            rows[name]["statement"].lower() == "unconstrained",
+            is_unconstrained(rows[name]),
             real(rows[name]["log_evidence"] or "-inf"),
         ),
     )
 
 
-def hypotheses_table(record: Record) -> Table:
+def hypotheses_table(record: RunRecord) -> TextTable:
     reference = record["reference"]
     rows = [
         [
             name,
-            "1" if name == reference else _flagged(bayes_factor_text(row["log_bf"], error_of(row)), row),
+            "1" if name == reference else flagged_bayes_factor(row),
             probability_text(row["prior_probability"]),
             probability_text(row["posterior_probability"], row["posterior_probability_error"]),
             probability_text(row["probability_vs_reference"], row["probability_vs_reference_error"]),
@@ -73,31 +52,24 @@ def hypotheses_table(record: Record) -> Table:
     used = [i for i in range(len(header)) if any(row[i] not in ("–", row[3] if i > 3 else "–") for row in rows)]
     parts: dict[str, list[str]] = {}
     for name, row in record["hypotheses"].items():
-        parts.setdefault(row.get("within"), []).append(name)
+        parts.setdefault(row.get("within") or "", []).append(name)
     note = " ".join(f"The probability of {whole} includes {', '.join(own)}." for whole, own in parts.items() if whole)
     shown = [[row[i] for i in used] for row in rows] if len(rows) > 1 else []
-    return Table("Hypotheses", [header[i] for i in used], shown, 1, note)
+    return TextTable("Hypotheses", [header[i] for i in used], shown, 1, note)
 
 
-def families_table(record: Record) -> Table:
-    rows = [
-        [name, ", ".join(row["members"]), _flagged(bayes_factor_text(row["log_bf"], error_of(row)), row)]
-        for name, row in record["families"].items()
-    ]
-    return Table("Families", ["", "hypotheses", "inclusion BF"], rows, 2)
+def families_table(record: RunRecord) -> TextTable:
+    rows = [[name, ", ".join(row["members"]), flagged_bayes_factor(row)] for name, row in record["families"].items()]
+    return TextTable("Families", ["", "hypotheses", "inclusion BF"], rows, 2)
 
 
-def estimates_table(record: Record) -> Table:
+def estimates_table(record: RunRecord) -> TextTable:
     alone = len(record["hypotheses"]) == 1
     names = [name for name in record["hypotheses"] if alone or name != record["reference"]]
     cells: dict[tuple[str, str], dict[str, str]] = {}
     for row in (row for row in record["estimates"] if row["hypothesis"] in names):
-        text = (
-            with_error(row["log_evidence"], error_of(row, "log_evidence_error"))
-            if alone
-            else bayes_factor_text(row["log_bf"], error_of(row))
-        )
-        cells.setdefault((row["backend"], METHODS[row["method"]]), {})[row["hypothesis"]] = _flagged(text, row)
+        text = log_evidence_text(row) if alone else bayes_factor_text(row["log_bf"], error_of(row))
+        cells.setdefault((row["backend"], METHODS[row["method"]].label), {})[row["hypothesis"]] = flagged(text, row)
     reasons = dict.fromkeys(
         row["reason"] for row in record["estimates"] if not row["reliable"] and row["hypothesis"] in names
     )
@@ -105,18 +77,23 @@ def estimates_table(record: Record) -> Table:
     note = f"(!) Unreliable: {'; '.join(reasons)}." if reasons else ""
     if len(names) > 3:
         rows = [[name, *key, own[name]] for name in names for key, own in cells.items() if name in own]
-        return Table(f"{title}, by backend and method", ["", "backend", "method", "value"], rows, 3, note)
+        return TextTable(f"{title}, by backend and method", ["", "backend", "method", "value"], rows, 3, note)
     rows = [[*key, *(own.get(name, "") for name in names)] for key, own in cells.items()]
-    return Table(f"{title}, by backend and method", ["backend", "method", *names], rows, 2, note)
+    return TextTable(f"{title}, by backend and method", ["backend", "method", *names], rows, 2, note)
 
 
-def posterior_table(record: Record, hypothesis: str, most: int | None = None) -> Table:
+def _convergence(row: PosteriorRow) -> list[str]:
+    return ["–", "–"] if row["r_hat"] is None else [f"{real(row['ess_bulk']):.0f}", f"{real(row['r_hat']):.3f}"]
+
+
+def posterior_table(record: RunRecord, hypothesis: str, most: int | None = None) -> TextTable:
     """From the first sampler; the cross-check has compared the others with it."""
     own = [row for row in record["posterior"] if row["hypothesis"] == hypothesis]
     sound = [row["backend"] for row in record["estimates"] if row["hypothesis"] == hypothesis and row["reliable"]]
     backend = next((row["backend"] for row in own if row["backend"] in sound), own[0]["backend"] if own else "")
     own, interval = [row for row in own if row["backend"] == backend], record["settings"]["interval"]
-    centres = [key for key in ("median", "mean", "sd") if all(key in row for row in own)]
+    columns: tuple[Literal["median", "mean", "sd"], ...] = ("median", "mean", "sd")
+    centres = [key for key in columns if all(key in row for row in own)]
     sampled = any(row["ess_bulk"] for row in own)
     rows = [
         [
@@ -125,29 +102,27 @@ def posterior_table(record: Record, hypothesis: str, most: int | None = None) ->
             f"{number(row['lower'])} to {number(row['upper'])}",
             number(row["mcse"], 1),
         ]
-        + (["–", "–"] if row["r_hat"] is None else [f"{real(row['ess_bulk']):.0f}", f"{real(row['r_hat']):.3f}"])
-        * sampled
+        + (_convergence(row) if sampled else [])
         for row in own[:most]
     ]
-    header = ["", *centres, f"{100 * interval['prob']:g}% {interval['kind'].upper()}", "error of mean"] + [
-        "ESS",
-        "R-hat",
-    ] * sampled
+    header = ["", *centres, f"{100 * interval['prob']:g}% {interval['kind'].upper()}", "error of mean"]
+    if sampled:
+        header += ["ESS", "R-hat"]
     lacking: dict[str, list[str]] = {}
     for row in (row for row in own[:most] if row.get("reason")):
         lacking.setdefault(row["reason"], []).append(row["name"])
     notes = [f"{', '.join(names)}: {reason}." for reason, names in lacking.items()]
     notes += [f"{len(own) - len(rows)} more rows are in the full result."] if len(own) > len(rows) else []
-    return Table(f"Posterior under {hypothesis} ({backend})", header, rows, 1, "\n".join(notes))
+    return TextTable(f"Posterior under {hypothesis} ({backend})", header, rows, 1, "\n".join(notes))
 
 
-def finite_tables(record: Record, hypothesis: str, most: int | None = None) -> list[Table]:
+def finite_tables(record: RunRecord, hypothesis: str, most: int | None = None) -> list[TextTable]:
     tables = []
     for name, row in {
         row["name"]: row for row in reversed(record["finite"]) if row["hypothesis"] == hypothesis
     }.items():
         states = list(
-            zip(row["values"], row["prior"] or [None] * len(row["values"]), row["posterior"], row["error"], strict=True)
+            zip(row["values"], row["prior"] or repeat(math.nan), row["posterior"], row["error"], strict=False)
         )
         kept = set(sorted(range(len(states)), key=lambda i: -states[i][2])[:most])
         rows = [
@@ -157,7 +132,7 @@ def finite_tables(record: Record, hypothesis: str, most: int | None = None) -> l
         ]
         note = f"These are the {len(rows)} most probable of {len(states)} values." if len(rows) < len(states) else ""
         tables.append(
-            Table(
+            TextTable(
                 f"Posterior of {name} under {hypothesis}: the mode is {number(row['mode'], 6)}",
                 [name, "prior", "posterior"],
                 rows,
@@ -168,11 +143,11 @@ def finite_tables(record: Record, hypothesis: str, most: int | None = None) -> l
     return tables[::-1][:most]
 
 
-def data_table(record: Record) -> Table:
-    def shown(value: Any) -> str:
-        return (
-            ", ".join(map(number, value[:6])) + ", ..." * (len(value) > 6) if isinstance(value, list) else number(value)
-        )
+def data_table(record: RunRecord) -> TextTable:
+    def shown(value: Real | list[Real]) -> str:
+        if not isinstance(value, list):
+            return number(value)
+        return ", ".join(map(number, value[:6])) + (", ..." if len(value) > 6 else "")
 
     rows = [
         [
@@ -192,29 +167,27 @@ def data_table(record: Record) -> Table:
         notes += [f"{name} is {row['origin']}."] if row.get("origin", name) != name else []
         notes += [f"The labels of {name} are {listing(row['labels'])}."] if "labels" in row else []
     shown_values = {**{k: v for k, v in record["constants"].items() if not isinstance(v, list)}, **record["prepared"]}
-    notes += [", ".join(f"{name} = {number(value)}" for name, value in shown_values.items())] * bool(shown_values)
-    return Table("Data", ["", "n", "mean", "sd"], rows, 1, "\n".join(notes))
+    if shown_values:
+        notes.append(", ".join(f"{name} = {number(value)}" for name, value in shown_values.items()))
+    return TextTable("Data", ["", "n", "mean", "sd"], rows, 1, "\n".join(notes))
 
 
-def curve_table(record: Record, analysis: str, most: int | None = None) -> Table:
+def curve_table(record: RunRecord, analysis: Curve, most: int | None = None) -> TextTable:
     """Sensitivity or sequential: a row for each point."""
     points = record.get(analysis) or []
     names = [name for name in record["hypotheses"] if name != record["reference"]]
     keys = list(points[0]["at"]) if points else []
     rows = [
         [number(point["at"][key]) for key in keys]
-        + [
-            _flagged(bayes_factor_text(own["log_bf"], error_of(own)), own)
-            for own in (point["hypotheses"][name] for name in names)
-        ]
+        + [flagged_bayes_factor(own) for own in (point["hypotheses"][name] for name in names)]
         for point in thinned(points, most)
     ]
     note = f"{len(rows)} of {len(points)} points are shown." if len(rows) < len(points) else ""
     title = "Prior sensitivity" if analysis == "sensitivity" else "As the rows accrue"
-    return Table(f"{title}: Bayes factors against {record['reference']}", [*keys, *names], rows, 0, note)
+    return TextTable(f"{title}: Bayes factors against {record['reference']}", [*keys, *names], rows, 0, note)
 
 
-def predictive_table(record: Record, hypothesis: str | None = None) -> Table:
+def predictive_table(record: RunRecord, hypothesis: str | None = None) -> TextTable:
     statistics, rows = ("mean", "sd", "min", "max"), []
     for row in (row for row in record.get("predictive") or [] if hypothesis in (None, row["hypothesis"])):
         median, lower, upper = (
@@ -229,4 +202,4 @@ def predictive_table(record: Record, hypothesis: str | None = None) -> Table:
         f"Under each statistic is the probability that a simulated one exceeds the observed (± {error:.2f} at most). "
         "Near 0 or 1, the model seldom predicts data like these."
     )
-    return Table("Predictive checks", ["", "variable", "from the", "new observation", *statistics], rows, 3, note)
+    return TextTable("Predictive checks", ["", "variable", "from the", "new observation", *statistics], rows, 3, note)

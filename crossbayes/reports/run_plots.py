@@ -1,8 +1,7 @@
 """The plots of a run."""
 
 import math
-from collections.abc import Iterator, Mapping
-from itertools import chain
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,42 +10,41 @@ from matplotlib.ticker import LogLocator, MaxNLocator
 from scipy.ndimage import gaussian_filter1d
 from scipy.special import expit
 
-from crossbayes.models.ir.model import Array
-from crossbayes.reports.drawing import COLOURS, GREY, Plot, drawn, panels
-from crossbayes.reports.tables import Record, focus
-from crossbayes.reports.wording import METHODS, number, real
-from crossbayes.results.store import Outcome
+from crossbayes.arrays import Array
+from crossbayes.inference.methods import METHODS
+from crossbayes.reports.drawing import COLOURS, GREY, Plot, panels
+from crossbayes.reports.run_tables import focus
+from crossbayes.reports.wording import number
+from crossbayes.results.records.common import real
+from crossbayes.results.records.run import CURVES, Curve, CurvePoint, EstimateRow, HypothesisRow, PriorCurve, RunRecord
+from crossbayes.results.store import Contents
 
 _MOST_PANELS = 6
 
 
-def figures(outcome: Outcome) -> dict[str, tuple[Figure, str]]:
-    record, priors = outcome.record, outcome.priors()
-    return drawn(
-        chain(
-            _prior_odds(record),
-            _prior_and_posterior(outcome, priors),
-            _finite(record),
-            _scales(priors),
-            _forest(record),
-            _posteriors(outcome),
-            _curve(record, "sensitivity"),
-            _curve(record, "sequential"),
-            _predictive(record),
-            _traces(outcome),
-        )
-    )
+def run_plots(contents: Contents[RunRecord]) -> Iterator[Plot]:
+    record, priors = contents.record, contents.priors() if contents.priors else []
+    yield from _prior_odds(record)
+    yield from _prior_and_posterior(contents, priors)
+    yield from _finite(record)
+    yield from _scales(priors)
+    yield from _forest(record)
+    yield from _posteriors(contents)
+    for analysis in CURVES:
+        yield from _curve(record, analysis)
+    yield from _predictive(record)
+    yield from _traces(contents)
 
 
-def _others(record: Record) -> list[str]:
+def _others(record: RunRecord) -> list[str]:
     rows = record["hypotheses"]
     return [name for name, row in rows.items() if name != record["reference"] and math.isfinite(real(row["log_bf"]))][
         : len(COLOURS)
     ]
 
 
-def _element_draws(outcome: Outcome, backend: str, hypothesis: str, name: str, position: int) -> Array:
-    posterior = outcome.draws[backend, hypothesis]()["posterior"]
+def _element_draws(contents: Contents[RunRecord], backend: str, hypothesis: str, name: str, position: int) -> Array:
+    posterior = contents.draws[backend, hypothesis]()["posterior"]
     values = posterior[name if name in posterior.data_vars else f"{name}_"].values
     return values.reshape(*values.shape[:2], -1)[..., position]
 
@@ -62,13 +60,13 @@ def _smoothed(draws: Array) -> tuple[Array, Array]:
     )
 
 
-def _prior_odds(record: Record) -> Iterator[Plot]:
+def _prior_odds(record: RunRecord) -> Iterator[Plot]:
     if not (names := _others(record)):
         return
     figure, (axes,) = panels(1)
     log_odds, reference = np.linspace(-12, 12, 401), record["reference"]
     for name in names:
-        axes.plot(np.exp(log_odds), expit(log_odds + record["hypotheses"][name]["log_bf"]), label=f" {name}")
+        axes.plot(np.exp(log_odds), expit(log_odds + real(record["hypotheses"][name]["log_bf"])), label=f" {name}")
     axes.axvline(1, color=GREY, linewidth=0.6, linestyle=":")
     axes.set(xscale="log", xlabel=f"prior odds against {reference}", ylabel="posterior probability", xlim=(1e-5, 1e5))
     axes.set_xticks([1e-4, 1e-2, 1, 1e2, 1e4], ["1:10,000", "1:100", "1:1", "100:1", "10,000:1"], minor=False)
@@ -81,29 +79,31 @@ def _prior_odds(record: Record) -> Iterator[Plot]:
     )
 
 
-def _prior_and_posterior(outcome: Outcome, priors: list[dict[str, Any]]) -> Iterator[Plot]:
-    best = {name: row["backend"] for name, row in outcome.record["hypotheses"].items()}
-    curves = [curve for curve in priors if (best[curve["hypothesis"]], curve["hypothesis"]) in outcome.draws]
+def _prior_and_posterior(contents: Contents[RunRecord], priors: list[PriorCurve]) -> Iterator[Plot]:
+    best = {name: row["backend"] or "" for name, row in contents.record["hypotheses"].items()}
+    curves = [curve for curve in priors if (best[curve["hypothesis"]], curve["hypothesis"]) in contents.draws]
     if not curves:
         return
     figure, every = panels(len(curves))
     for axes, curve in zip(every, curves, strict=True):
         hypothesis, null = curve["hypothesis"], curve["null"]
-        x, density = _smoothed(_element_draws(outcome, best[hypothesis], hypothesis, curve["name"], curve["position"]))
+        x, density = _smoothed(_element_draws(contents, best[hypothesis], hypothesis, curve["name"], curve["position"]))
         axes.plot(curve["x"], [real(y) for y in curve["density"]], color=GREY, linestyle="--", label="prior")
         axes.fill_between(x, density, color=COLOURS[0], alpha=0.15, linewidth=0)
         axes.plot(x, density, color=COLOURS[0], label="posterior")
-        for key, colour in (("prior", GREY), ("posterior", COLOURS[0])) if null else ():
+        dots = [("prior", null["prior"], GREY), ("posterior", null["posterior"], COLOURS[0])] if null else []
+        at = null["value"] if null else math.nan
+        for key, height, colour in dots:
             axes.plot(
-                null["value"],
-                null[key],
+                at,
+                height,
                 "o",
                 color=colour,
                 clip_on=False,
                 zorder=5,
-                label=f"{key} at {number(null['value'])}: {number(null[key], 3)}",
+                label=f"{key} at {number(at)}: {number(height, 3)}",
             )
-        top = max(density.max(), *(null[key] for key in ("prior", "posterior") if null), 0)
+        top = max(density.max(), *(height for _, height, _ in dots), 0)
         axes.set(xlabel=curve["element"], ylabel="density", xlim=(curve["x"][0], curve["x"][-1]), ylim=(0, 1.35 * top))
         axes.legend(loc="upper left", ncols=2 if len(curves) == 1 else 1)
     ratio = (
@@ -113,11 +113,12 @@ def _prior_and_posterior(outcome: Outcome, priors: list[dict[str, Any]]) -> Iter
     yield (
         "prior_and_posterior",
         figure,
-        f"Prior and posterior under {curves[0]['hypothesis']}." + ratio * any(curve["null"] for curve in curves),
+        f"Prior and posterior under {curves[0]['hypothesis']}."
+        + (ratio if any(curve["null"] for curve in curves) else ""),
     )
 
 
-def _finite(record: Record) -> Iterator[Plot]:
+def _finite(record: RunRecord) -> Iterator[Plot]:
     tables = list({row["name"]: row for row in record["finite"] if row["hypothesis"] == focus(record)}.values())[
         :_MOST_PANELS
     ]
@@ -154,7 +155,7 @@ def _finite(record: Record) -> Iterator[Plot]:
     yield "finite", figure, f"The prior and the posterior of each value under {focus(record)}."
 
 
-def _scales(priors: list[dict[str, Any]]) -> Iterator[Plot]:
+def _scales(priors: list[PriorCurve]) -> Iterator[Plot]:
     if not priors:
         return
     figure, every = panels(len(priors))
@@ -171,10 +172,17 @@ def _scales(priors: list[dict[str, Any]]) -> Iterator[Plot]:
     yield "priors", figure, "The prior that was used (thick), beside narrower and wider ones."
 
 
-def _forest(record: Record) -> Iterator[Plot]:
-    key, error = ("log_bf", "error") if len(record["hypotheses"]) > 1 else ("log_evidence", "log_evidence_error")
-    names = _others(record) if key == "log_bf" else [record["reference"]]
-    usable = [row for row in record["estimates"] if row["reliable"] and math.isfinite(real(row[key]))]
+def _forest(record: RunRecord) -> Iterator[Plot]:
+    compares = len(record["hypotheses"]) > 1
+
+    def value(row: EstimateRow | HypothesisRow) -> float:
+        return real(row["log_bf"] if compares else row["log_evidence"])
+
+    def reach_of(row: EstimateRow) -> float:
+        return 2 * real(row["error"] if compares else row["log_evidence_error"])
+
+    names = _others(record) if compares else [record["reference"]]
+    usable = [row for row in record["estimates"] if row["reliable"] and math.isfinite(value(row))]
     rows = {name: own for name in names[:4] if (own := [row for row in usable if row["hypothesis"] == name])}
     if not rows:
         return
@@ -184,21 +192,19 @@ def _forest(record: Record) -> Iterator[Plot]:
     for (axes,), (name, own) in zip(grid, rows.items(), strict=True):
         for y, row in enumerate(own):
             axes.errorbar(
-                row[key],
+                value(row),
                 y,
-                xerr=2 * row[error],
+                xerr=reach_of(row),
                 fmt="o",
                 markersize=4,
                 color=COLOURS[backends.index(row["backend"]) % len(COLOURS)],
             )
-        best = record["hypotheses"][name][key]
+        best = value(record["hypotheses"][name])
         axes.axvline(best, color=GREY, linewidth=0.6, zorder=0)
-        reach = max(1.2 * max(abs(row[key] - best) + 2 * row[error] for row in own), 1e-4)
-        axes.set_yticks(range(len(own)), [f"{row['backend']}, {METHODS[row['method']]}" for row in own])
+        reach = max(1.2 * max(abs(value(row) - best) + reach_of(row) for row in own), 1e-4)
+        axes.set_yticks(range(len(own)), [f"{row['backend']}, {METHODS[row['method']].label}" for row in own])
         axes.set(ylim=(len(own) - 0.5, -0.5), xlim=(best - reach, best + reach))
-        axes.set_xlabel(
-            f"log Bayes factor of {name} against {record['reference']}" if key == "log_bf" else "log evidence"
-        )
+        axes.set_xlabel(f"log Bayes factor of {name} against {record['reference']}" if compares else "log evidence")
         axes.locator_params(axis="x", nbins=4)
     yield (
         "backends",
@@ -207,7 +213,7 @@ def _forest(record: Record) -> Iterator[Plot]:
     )
 
 
-def _free_elements(record: Record, hypothesis: str) -> list[tuple[str, int, str]]:
+def _free_elements(record: RunRecord, hypothesis: str) -> list[tuple[str, int, str]]:
     """Name, position and label; the first of each vector come before the second of any."""
     rows = [row for row in record["posterior"] if row["hypothesis"] == hypothesis]
     finite, seen, found = {row["name"] for row in record["finite"]}, dict[str, int](), []
@@ -220,17 +226,17 @@ def _free_elements(record: Record, hypothesis: str) -> list[tuple[str, int, str]
     return sorted(found, key=lambda element: element[1])
 
 
-def _posteriors(outcome: Outcome) -> Iterator[Plot]:
-    hypothesis = focus(outcome.record)
-    elements = _free_elements(outcome.record, hypothesis)[:_MOST_PANELS]
-    backends = [backend for backend, name in outcome.draws if name == hypothesis]
+def _posteriors(contents: Contents[RunRecord]) -> Iterator[Plot]:
+    hypothesis = focus(contents.record)
+    elements = _free_elements(contents.record, hypothesis)[:_MOST_PANELS]
+    backends = [backend for backend, name in contents.draws if name == hypothesis]
     if not (elements and backends):
         return
     figure, every = panels(len(elements), 2.2)
     for axes, (name, position, label) in zip(every, elements, strict=True):
         for backend in backends:
             axes.plot(
-                *_smoothed(_element_draws(outcome, backend, hypothesis, name, position)), linewidth=1.2, label=backend
+                *_smoothed(_element_draws(contents, backend, hypothesis, name, position)), linewidth=1.2, label=backend
             )
         axes.set(xlabel=label, yticks=[], ylim=(0, None))
     figure.legend(*every[0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
@@ -251,11 +257,11 @@ def _label_powers(axes: Any) -> None:
     )
 
 
-def _curve(record: Record, analysis: str) -> Iterator[Plot]:
+def _curve(record: RunRecord, analysis: Curve) -> Iterator[Plot]:
     if not (points := record.get(analysis)) or not (names := _others(record)):
         return
     along, *held = sorted(points[0]["at"], key=lambda key: -len({point["at"][key] for point in points}))
-    lines: dict[str, list[Mapping[str, Any]]] = {}
+    lines: dict[str, list[CurvePoint]] = {}
     for point in points:
         lines.setdefault(", ".join(f"{key} = {number(point['at'][key])}" for key in held), []).append(point)
     figure, every = panels(len(names) if held else 1)
@@ -264,10 +270,8 @@ def _curve(record: Record, analysis: str) -> Iterator[Plot]:
         for label, own in list(lines.items())[:: math.ceil(len(lines) / len(COLOURS))]:
             own = sorted(own, key=lambda point: point["at"][along])
             x, rows = [point["at"][along] for point in own], [point["hypotheses"][name] for point in own]
-            y, error = (
-                np.array([real(row[key]) if row["reliable"] else np.nan for row in rows]) / math.log(10)
-                for key in ("log_bf", "error")
-            )
+            pairs = [(real(row["log_bf"]), real(row["error"])) if row["reliable"] else (np.nan, np.nan) for row in rows]
+            y, error = np.transpose(pairs) / math.log(10)
             (line,) = axes.plot(x, y, marker="o" if len(x) < 15 else None, markersize=4, label=f" {label or name}")
             axes.fill_between(x, y - 2 * error, y + 2 * error, color=line.get_color(), alpha=0.2, linewidth=0)
         axes.set(xlabel=along, ylabel=f"Bayes factor against {record['reference']}", title=name if held else "")
@@ -286,7 +290,7 @@ def _curve(record: Record, analysis: str) -> Iterator[Plot]:
     )
 
 
-def _predictive(record: Record) -> Iterator[Plot]:
+def _predictive(record: RunRecord) -> Iterator[Plot]:
     rows = [row for row in record.get("predictive", ()) if row["hypothesis"] == focus(record)][:_MOST_PANELS]
     if not rows:
         return
@@ -311,11 +315,11 @@ def _predictive(record: Record) -> Iterator[Plot]:
     )
 
 
-def _traces(outcome: Outcome) -> Iterator[Plot]:
-    hypothesis = focus(outcome.record)
-    backends = [row["backend"] for row in outcome.record["sampling"] if row["hypothesis"] == hypothesis]
-    if not (backends := [b for b in backends if (b, hypothesis) in outcome.draws]) or not (
-        elements := _free_elements(outcome.record, hypothesis)
+def _traces(contents: Contents[RunRecord]) -> Iterator[Plot]:
+    hypothesis = focus(contents.record)
+    backends = [row["backend"] for row in contents.record["sampling"] if row["hypothesis"] == hypothesis]
+    if not (backends := [b for b in backends if (b, hypothesis) in contents.draws]) or not (
+        elements := _free_elements(contents.record, hypothesis)
     ):
         return
     name, position, label = elements[0]
@@ -323,7 +327,7 @@ def _traces(outcome: Outcome) -> Iterator[Plot]:
     for (axes,), backend in zip(
         figure.subplots(len(backends), sharex=True, sharey=True, squeeze=False), backends, strict=True
     ):
-        draws = _element_draws(outcome, backend, hypothesis, name, position)[:4]
+        draws = _element_draws(contents, backend, hypothesis, name, position)[:4]
         kept = np.arange(0, draws.shape[1], math.ceil(draws.shape[1] / 400))
         axes.plot(kept, draws[:, kept].T, linewidth=0.4, alpha=0.8)
         axes.set_ylabel(backend)

@@ -1,0 +1,164 @@
+"""The reference's table of distributions: for each, its density, its tails and how to draw from it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.special import gammaincinv, ndtri
+
+from crossbayes.arrays import Array
+from crossbayes.backends.reference import densities, log_scale, tails
+from crossbayes.backends.reference.tails import Tails
+from crossbayes.models.ir.transforms import between
+from crossbayes.models.language.expressions import Law
+from crossbayes.models.language.kernels import cholesky, indexed, matmul
+
+type Formula = Callable[..., Array]
+
+_LARGEST_RATE = 1e15  # NumPy's Poisson generator refuses much more
+
+
+@dataclass(frozen=True, kw_only=True)
+class Formulas:
+    """`density(x, *args)` is the log density of each element, or of each vector.
+
+    `from_uniform(args, lower, upper, uniform)` turns uniform numbers into a continuous draw between bounds, and is
+    `slow` if it iterates. `random(rng, shape, *args)` is NumPy's own generator. `stretched` are the tails of the log,
+    or of a share's logit, for a family that reaches beyond a double. `stable` names the roles of the arguments, and
+    "outcome", that may be huge without costing this density its digits.
+    """
+
+    density: Formula
+    tails: Tails | None = None
+    from_uniform: Formula | None = None
+    slow: bool = False
+    random: Formula | None = None
+    stretched: Tails | None = None
+    stable: tuple[str, ...] = ()
+
+
+def _continuous(density: Formula, own: Tails, **more: Any) -> Formulas:
+    return Formulas(density=density, tails=own, from_uniform=partial(tails.quantile, own), **more)
+
+
+def _counts(density: Formula, random: Formula, **more: Any) -> Formulas:
+    return Formulas(density=density, random=lambda *given: 1.0 * random(*given), **more)
+
+
+def _dirichlet(args: list[Array], lower: Array, upper: Array, uniform: Array) -> Array:
+    gammas = np.maximum(gammaincinv(args[0], uniform), 1e-300)
+    return gammas / gammas.sum(axis=0)
+
+
+def _of_many_sizes(args: list[Array], lower: Array, upper: Array, uniform: Array) -> Array:
+    """An improper prior has no draws. These points stand in for them, to start searches."""
+    free = 2 * ndtri(uniform)
+    return between(np.sinh(free) if np.isinf(lower).all() and np.isinf(upper).all() else free, lower, upper)[0]
+
+
+def _multinomial(rng: np.random.Generator, shape: tuple[int, ...], n: Array, p: Array) -> Array:
+    chances, totals = np.broadcast_to(p, shape[-2:]).T, np.broadcast_to(n, (*shape[:-2], shape[-1]))
+    return np.swapaxes(rng.multinomial(totals.astype(np.int64), chances / chances.sum(axis=1, keepdims=True)), -1, -2)
+
+
+_SHAPES, _ALL = ("shape",), ("shape", "trials", "outcome")
+
+FORMULAS: dict[str, Formulas] = {
+    "Normal": _continuous(
+        densities.normal, tails.NORMAL, random=lambda rng, size, loc, scale: loc + scale * rng.standard_normal(size)
+    ),
+    "Cauchy": _continuous(densities.cauchy, tails.CAUCHY),
+    "StudentT": _continuous(
+        densities.student,
+        tails.STUDENT,
+        slow=True,
+        random=lambda rng, size, df, loc, scale: loc + scale * rng.standard_t(df.clip(min=1e-300), size),
+        stable=_SHAPES,
+    ),
+    "Laplace": _continuous(densities.laplace, tails.LAPLACE),
+    "Logistic": _continuous(densities.logistic, tails.LOGISTIC),
+    "HalfNormal": _continuous(densities.folded(densities.normal), tails.HALF_NORMAL),
+    "HalfCauchy": _continuous(densities.folded(densities.cauchy), tails.HALF_CAUCHY),
+    "HalfStudentT": _continuous(densities.folded(densities.student), tails.HALF_STUDENT, slow=True, stable=_SHAPES),
+    "LogNormal": _continuous(
+        lambda x, loc, scale: densities.normal(np.log(x), loc, scale) - np.log(x),
+        tails.LOG_NORMAL,
+        random=lambda rng, size, loc, scale: np.exp(loc + scale * rng.standard_normal(size)),
+        stretched=tails.NORMAL,
+    ),
+    "Exponential": _continuous(lambda x, rate: np.log(rate) - rate * x, tails.EXPONENTIAL),
+    "Gamma": _continuous(
+        densities.gamma,
+        tails.GAMMA,
+        slow=True,
+        random=lambda rng, size, shape, rate: rng.standard_gamma(shape, size) / rate,
+        stretched=log_scale.LOG_GAMMA,
+        stable=_ALL,
+    ),
+    "InverseGamma": _continuous(
+        densities.inverse_gamma, tails.INVERSE_GAMMA, slow=True, stretched=log_scale.LOG_INVERSE_GAMMA
+    ),
+    "Weibull": _continuous(densities.weibull, tails.WEIBULL),
+    "Beta": _continuous(densities.beta, tails.BETA, slow=True, stretched=log_scale.LOGIT_BETA, stable=_ALL),
+    "Uniform": _continuous(densities.uniform, tails.UNIFORM),
+    "Dirichlet": Formulas(density=densities.dirichlet, from_uniform=_dirichlet),
+    "MultivariateNormal": Formulas(
+        density=densities.multivariate_normal,
+        from_uniform=lambda args, lower, upper, uniform: args[0] + matmul(cholesky(args[1]), ndtri(uniform)),
+    ),
+    "Multinomial": _counts(densities.multinomial, _multinomial, stable=_ALL),
+    "Bernoulli": _counts(
+        lambda k, p: np.where(k == 1, np.log(p), np.log1p(-p)), lambda rng, size, p: rng.uniform(size=size) < p
+    ),
+    "Binomial": _counts(
+        densities.binomial,
+        lambda rng, size, n, p: rng.binomial(n.astype(np.int64), p.clip(0, 1), size),
+        tails=tails.BINOMIAL,
+        stable=_ALL,
+    ),
+    "BetaBinomial": _counts(
+        densities.beta_binomial,
+        lambda rng, size, n, a, b: rng.binomial(n.astype(np.int64), rng.beta(a, b, size)),
+        stable=_SHAPES,
+    ),
+    "Poisson": _counts(
+        densities.poisson,
+        lambda rng, size, rate: rng.poisson(rate.clip(max=_LARGEST_RATE), size),
+        tails=tails.POISSON,
+        stable=_ALL,
+    ),
+    "NegativeBinomial": _counts(
+        densities.negative_binomial,
+        lambda rng, size, mean, shape: rng.poisson(rng.gamma(shape, mean / shape, size).clip(max=_LARGEST_RATE)),
+        tails=tails.NEGATIVE_BINOMIAL,
+        stable=_SHAPES,
+    ),
+    "Categorical": _counts(
+        lambda k, p: np.log(indexed(p, np.rint(k))),
+        lambda rng, size, p: (rng.uniform(size=size)[..., None, :] > np.cumsum(p, axis=0)[:-1]).sum(axis=-2),
+    ),
+    "Discrete": Formulas(density=densities.discrete),
+    "Flat": Formulas(density=np.zeros_like, from_uniform=_of_many_sizes),
+    "HalfFlat": Formulas(density=np.zeros_like, from_uniform=_of_many_sizes),
+    "Jeffreys": Formulas(density=lambda x: -np.log(x), from_uniform=_of_many_sizes),
+    "BernoulliLogit": Formulas(density=densities.bernoulli_logit),
+    "BinomialLogit": Formulas(density=densities.binomial_logit),
+}
+
+
+def formulas_of(law: Law) -> Formulas:
+    return FORMULAS[law.base.family]
+
+
+def tails_of(law: Law) -> Tails:
+    found = formulas_of(law).tails
+    assert found is not None, f"the reference has no tails for {law.base.family}"
+    return found
+
+
+def continuous_draw(law: Law, args: list[Array], lower: Array, upper: Array, uniform: Array) -> Array:
+    invert = formulas_of(law).from_uniform
+    assert invert is not None, f"the reference cannot draw from {law.base.family}"
+    return invert(args, lower, upper, uniform)

@@ -1,0 +1,46 @@
+"""The table of methods: how results name each way of estimating an evidence. It imports nothing heavy."""
+
+# ruff: noqa: E501  (a reference is one line)
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Method:
+    """`label` is for tables. In the methods paragraph, `phrase` follows "Marginal likelihoods were computed", or
+    `sentence` stands alone. `works` gives the full reference for each citation in them."""
+
+    label: str
+    phrase: str = ""
+    sentence: str = ""
+    works: dict[str, str] = field(default_factory=dict)
+
+
+METHODS = {
+    "bridge": Method(
+        "bridge sampling",
+        "by bridge sampling with randomised quasi-Monte Carlo points (Meng and Wong, 1996)",
+        works={
+            "Meng and Wong, 1996": "Meng, X.-L., and Wong, W. H. (1996). Simulating ratios of normalizing constants via a simple identity: a theoretical exploration. Statistica Sinica, 6, 831-860.",
+        },
+    ),
+    "region": Method("weighted points", "by weighting the bridge's points inside a region"),
+    "quadrature": Method(
+        "quadrature",
+        "by deterministic quadrature (Trefethen and Weideman, 2014)",
+        works={
+            "Trefethen and Weideman, 2014": "Trefethen, L. N., and Weideman, J. A. C. (2014). The exponentially convergent trapezoidal rule. SIAM Review, 56, 385-458.",
+        },
+    ),
+    "enumeration": Method("enumeration", "by exact summation over the finite prior"),
+    "direct": Method("direct", "directly, where no parameter is free"),
+    "savage_dickey": Method(
+        "Savage-Dickey",
+        sentence="Nested hypotheses were also compared by the Savage-Dickey ratio, from conditional ordinates (Gelfand and Smith, 1990; Verdinelli and Wasserman, 1995).",
+        works={
+            "Gelfand and Smith, 1990": "Gelfand, A. E., and Smith, A. F. M. (1990). Sampling-based approaches to calculating marginal densities. Journal of the American Statistical Association, 85, 398-409.",
+            "Verdinelli and Wasserman, 1995": "Verdinelli, I., and Wasserman, L. (1995). Computing Bayes factors using a generalization of the Savage-Dickey density ratio. Journal of the American Statistical Association, 90, 614-618.",
+        },
+    ),
+    "savage_dickey_kde": Method("kernel density (tutorials)"),
+}

@@ -1,0 +1,66 @@
+"""How the shape of a function's result follows from those of its arguments, and which shapes it refuses."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from crossbayes.models.language.shapes import SCALAR, Axis, Shape, Size, combined
+
+
+def _takes_anything(*shapes: Shape) -> str | None:
+    return None
+
+
+@dataclass(frozen=True)
+class ShapeRule:
+    """`complaint` gives the cure if the arguments do not fit. The checker asks it before `result`.
+
+    `rows` says whose rows of data run along the result: those of all arguments side by side, all end to end, the first
+    argument's, the last one's, or nobody's. That decides which values are dropped together when one is missing.
+    """
+
+    result: Callable[..., Shape]
+    rows: Literal["side by side", "end to end", "first", "last", "none"]
+    complaint: Callable[..., str | None] = _takes_anything
+
+
+def _largest(*shapes: Shape) -> Shape:
+    return max(shapes, key=lambda shape: shape.rank)
+
+
+def _unless_alike(*shapes: Shape) -> str | None:
+    return "Only single numbers are repeated to fit." if len(set(shapes) - {SCALAR}) > 1 else None
+
+
+def _count(shape: Shape) -> Size:
+    return combined("*", (axis.size for axis in shape.axes))
+
+
+def _unless_joinable(*shapes: Shape) -> str | None:
+    return "Only numbers and plain vectors can be joined." if any(s.labelled or s.rank > 1 for s in shapes) else None
+
+
+def _unless_listable(*shapes: Shape) -> str | None:
+    unlike = "The items of a list must be alike; concat(...) joins vectors." if len(set(shapes)) > 1 else None
+    return _unless_joinable(*shapes) or unlike
+
+
+def _unless_multipliable(left: Shape, right: Shape) -> str | None:
+    fits = left.rank and right.rank and left.axes[-1] == right.axes[0]
+    return None if fits else "The left side needs a column for each row of the right."
+
+
+EACH_ELEMENT = ShapeRule(_largest, "side by side", _unless_alike)
+ONE_NUMBER = ShapeRule(lambda *shapes: SCALAR, "none")
+ONE_FROM_A_LIST = replace(ONE_NUMBER, complaint=lambda x: None if x.rank else "It needs a list of values.")
+ONE_FROM_SEVERAL = replace(
+    ONE_NUMBER, complaint=lambda x: None if x.size > 1 else "It needs at least two values: there are too few rows."
+)
+ONE_FROM_ALIKE = replace(ONE_NUMBER, complaint=_unless_alike)
+LIKE_THE_FIRST = ShapeRule(lambda first, *others: first, "side by side")
+PRODUCT = ShapeRule(lambda left, right: Shape(left.axes[:-1] + right.axes[1:]), "first", _unless_multipliable)
+INDEXED = ShapeRule(lambda base, position: Shape(position.axes + base.axes[1:]), "last")
+LISTED = ShapeRule(lambda *items: Shape((Axis(len(items)), *items[0].axes)), "none", _unless_listable)
+JOINED = ShapeRule(lambda *parts: Shape((Axis(combined("+", map(_count, parts))),)), "end to end", _unless_joinable)
+TRANSPOSED = ShapeRule(lambda matrix: Shape(matrix.axes[::-1]), "none")
+DIAGONAL = ShapeRule(lambda matrix: Shape(matrix.axes[1:]), "none")

@@ -1,0 +1,92 @@
+"""Distribution functions as expressions, in a few special functions that every backend has. Truncation needs them.
+
+Each gives log P(X <= x) and log P(X > x), from x and the family's arguments. The formulas are in DLMF chapter 8.
+"""
+
+import math
+from collections.abc import Callable
+
+from crossbayes.models.language.expressions import Expr, call
+
+type LogTails = Callable[..., tuple[Expr, Expr]]
+
+
+def log_of(op: str, *args: Expr | float) -> Expr:
+    return call("log", call(op, *args))
+
+
+def from_above(log_above: Expr) -> tuple[Expr, Expr]:
+    return call("log1mexp", log_above), log_above
+
+
+def located(standard: LogTails) -> LogTails:
+    """From the tails of the standard form. The family's arguments end with its location and its scale."""
+    return lambda x, *args: standard(*args[:-2], call("/", call("-", x, args[-2]), args[-1]))
+
+
+def symmetric(log_below: Callable[..., Expr]) -> LogTails:
+    return located(lambda *args: (log_below(*args), log_below(*args[:-1], call("neg", args[-1]))))
+
+
+def folded(log_below: Callable[..., Expr]) -> LogTails:
+    """The positive half of a symmetric family."""
+    return lambda x, *args: from_above(
+        call("+", math.log(2), log_below(*args[:-1], call("neg", call("/", x, args[-1]))))
+    )
+
+
+def normal(z: Expr) -> Expr:
+    return call("log_Phi", z)
+
+
+def cauchy(z: Expr) -> Expr:
+    return log_of("*", 2 / math.pi, call("atan", call("exp", call("asinh", z))))
+
+
+def logistic(z: Expr) -> Expr:
+    return call("neg", call("softplus", call("neg", z)))
+
+
+def student(df: Expr, z: Expr) -> Expr:
+    """F(z) = I_x(df/2, df/2) with x = (1 + z / sqrt(df + z^2)) / 2.
+
+    Only a small x keeps its digits, so each side of zero has a factor that is constant on the other side.
+    """
+
+    def below(at: Expr) -> Expr:
+        half = call("/", df, 2)
+        return call("inc_beta", half, half, call("expit", call("*", 2, call("asinh", call("/", at, call("sqrt", df))))))
+
+    upper_half = call("log1p", call("neg", below(call("neg", call("maximum", z, 0)))))
+    return call("+", log_of("*", 2, below(call("minimum", z, 0))), upper_half)
+
+
+def laplace(z: Expr) -> Expr:
+    upper_half = call("log1p", call("*", -0.5, call("exp", call("neg", call("maximum", z, 0)))))
+    return call("+", call("minimum", z, 0), upper_half)
+
+
+def beta(a: Expr, b: Expr, x: Expr) -> tuple[Expr, Expr]:
+    return log_of("inc_beta", a, b, x), log_of("inc_beta", b, a, call("-", 1, x))
+
+
+def gamma(shape: Expr, x: Expr) -> tuple[Expr, Expr]:
+    return log_of("gamma_p", shape, x), log_of("gamma_q", shape, x)
+
+
+def count_as_shape(op: str, *args: Expr | float) -> Expr:
+    """A row whose bound cuts nothing off has the shape 0, which the libraries reject; its limit is right."""
+    return call("maximum", call(op, *args), 1e-30)
+
+
+def uniform(x: Expr, lower: Expr, upper: Expr) -> tuple[Expr, Expr]:
+    width = call("-", upper, lower)
+    return log_of("/", call("-", x, lower), width), log_of("/", call("-", upper, x), width)
+
+
+def binomial(k: Expr, n: Expr, p: Expr) -> tuple[Expr, Expr]:
+    return beta(count_as_shape("+", k, 1), count_as_shape("-", n, k), p)[::-1]
+
+
+def negative_binomial(k: Expr, mean: Expr, shape: Expr) -> tuple[Expr, Expr]:
+    return beta(count_as_shape("+", k, 1), shape, call("/", mean, call("+", mean, shape)))[::-1]

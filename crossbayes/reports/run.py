@@ -1,0 +1,84 @@
+"""A run's record in words and tables."""
+
+import math
+from collections.abc import Iterator
+
+from crossbayes.inference.methods import METHODS
+from crossbayes.reports import run_tables as tables
+from crossbayes.reports.check import failure_messages
+from crossbayes.reports.summary import Summary
+from crossbayes.reports.wording import bayes_factor_text, log_evidence_text
+from crossbayes.results.records.common import real
+from crossbayes.results.records.run import CURVES, HypothesisRow, RunNumbers, RunRecord
+
+_MOST_ROWS, _MOST_FAILURES = 14, 8
+
+
+def run_summary(record: RunRecord) -> Summary:
+    focus = tables.focus(record)
+    shown = [
+        tables.hypotheses_table(record),
+        tables.families_table(record),
+        tables.estimates_table(record),
+        tables.posterior_table(record, focus, _MOST_ROWS),
+        *tables.finite_tables(record, focus, _MOST_ROWS)[:3],
+        *(tables.curve_table(record, analysis, 8) for analysis in CURVES),
+        tables.predictive_table(record, focus),
+        tables.data_table(record),
+    ]
+    problems = [*failure_messages(record["agreement"]["checks"])[:_MOST_FAILURES], *backend_failures(record)]
+    title = record["study"].replace("\\", "/").rsplit("/", 1)[-1].removesuffix(".yaml")
+    return Summary(title, list(conclusions(record)), shown, problems, record["warnings"], footer=verdict(record))
+
+
+def backend_failures(record: RunNumbers) -> list[str]:
+    return [f"{backend} could not run: {why}" for backend, why in record["failures"].items()]
+
+
+def conclusions(record: RunRecord) -> Iterator[str]:
+    """A sentence for each hypothesis against the reference."""
+    reference, rows = record["reference"], record["hypotheses"]
+    for name, row in rows.items():
+        flag = "" if row["reliable"] else f" This value is UNRELIABLE: {row['reason']}."
+        if row["method"] is None:
+            yield f"There is no estimate for {name}."
+        elif len(rows) == 1:
+            value = log_evidence_text(row)
+            yield f"The log evidence of {name} is {value} ({METHODS[row['method']].label}).{flag}"
+        elif name != reference:
+            yield _comparison(name, row, reference, rows[reference]) + flag
+
+
+def _comparison(name: str, row: HypothesisRow, reference: str, base: HypothesisRow) -> str:
+    log_bf = real(row["log_bf"])
+    own, other = f"{name} ({row['statement']})", f"{reference} ({base['statement']})"
+    if math.isnan(log_bf):
+        return f"{own} cannot be compared with {other}."
+    winner, loser, favoured = (own, other, name) if log_bf >= 0 else (other, own, reference)
+    if math.isinf(log_bf) and row["reliable"]:
+        return f"The data rule out {loser}, but not {winner}."
+    if not row["reliable"]:
+        return (
+            f"The Bayes factor of {own} against {other} came out as {bayes_factor_text(log_bf, math.inf).rstrip('?')}."
+        )
+    if abs(log_bf) <= 2 * real(row["error"]) + 1e-12:
+        return (
+            f"The data favour neither {own} nor {other}: the Bayes factor is {bayes_factor_text(log_bf, row['error'])}."
+        )
+    return (
+        f"The data are {bayes_factor_text(abs(log_bf), row['error'])} times as likely under {winner} as under {loser}: "
+        f"{row['category']} evidence for {favoured}."
+    )
+
+
+def verdict(record: RunRecord) -> str:
+    checks = record["agreement"]["checks"]
+    failed = [check for check in checks if not check["passed"]]
+    if failed:
+        return f"The cross-check FAILED: {len(failed)} of {len(checks)} checks."
+    named = dict.fromkeys(name for check in checks for name in check["backends"])
+    parties = sorted(named, key=lambda name: name == "reference")
+    levels = ", ".join(dict.fromkeys(check["level"] for check in checks))
+    if parties == ["reference"]:
+        return "No sampler ran, so only the reference was checked, against the model as written. It passed."
+    return f"The cross-check passed: {', '.join(parties)} agree in {len(checks)} checks ({levels})."

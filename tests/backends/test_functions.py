@@ -1,0 +1,118 @@
+"""Every function of the language on a parameter, in every backend, against Python's own arithmetic.
+
+All functions stand in one study, so each backend compiles once. A case gives one of them the weight 1, and the rest 0.
+"""
+
+import math
+import re
+import statistics
+
+import numpy as np
+import pytest
+
+from crossbayes import StudyError
+from crossbayes.backends import numpyro, pymc, stan
+from crossbayes.backends.processes.workers import workers_for
+from crossbayes.backends.reference.interpreter import Interpreter
+from crossbayes.models.language.functions import FUNCTIONS, NAMED_FUNCTIONS
+from crossbayes.models.passes.lower import lower
+from crossbayes.studies.load import load_study
+from tests.helpers import SAMPLERS, study
+
+
+def each(name, oracle):
+    """On a single number and on a vector."""
+    return f"{name}(x) + {name}(v) @ [1, 2, 3]", lambda x, v: oracle(x) + sum(k * oracle(e) for k, e in enumerate(v, 1))
+
+
+# The text, with a number x and a vector v between 0 and 1; and what it comes to.
+ROWS = {
+    "+": ("x + sum(v + x + v)", lambda x, v: 4 * x + 2 * sum(v)),
+    "-": ("x - (x - sum(1 - v - x))", lambda x, v: 3 - sum(v) - 3 * x),
+    "*": ("x * sum(v * v * x)", lambda x, v: x * x * sum(e * e for e in v)),
+    "/": ("sum(x / v / v / 2) / x / x", lambda x, v: sum(1 / e / e for e in v) / 2 / x),
+    "**": ("x ** x + sum(v ** x + x ** v + v ** v)", lambda x, v: x**x + sum(e**x + x**e + e**e for e in v)),
+    "neg": ("-x ** 2 - sum(-v)", lambda x, v: sum(v) - x * x),
+    "@": (
+        "v @ v + sum(M @ v) + sum([x, 1] @ M)",
+        lambda x, v: sum(e * e for e in v) + 5 * v[0] + 7 * v[1] + 9 * v[2] + 6 * x + 15,
+    ),
+    "index": ("v[2] + sum(v[[0, 0]]) + (x * M)[1, 2]", lambda x, v: v[2] + 2 * v[0] + 6 * x),
+    "list": (
+        "[x, 2, x] @ v + [v, 2 * v][1] @ v",
+        lambda x, v: x * (v[0] + v[2]) + 2 * v[1] + 2 * sum(e * e for e in v),
+    ),
+    "exp": each("exp", math.exp),
+    "log": each("log", math.log),
+    "log1p": each("log1p", math.log1p),
+    "sqrt": each("sqrt", math.sqrt),
+    "abs": ("abs(x - 0.5) + sum(abs(v - 0.5))", lambda x, v: sum(abs(e - 0.5) for e in (x, *v))),
+    "square": each("square", lambda x: x * x),
+    "expit": each("expit", lambda x: 1 / (1 + math.exp(-x))),
+    "logit": each("logit", lambda p: math.log(p / (1 - p))),
+    "Phi": each("Phi", statistics.NormalDist().cdf),
+    "sum": ("sum(v) + sum(x * M)", lambda x, v: math.fsum(v) + 21 * x),
+    "mean": ("mean(v) + mean(x * M)", lambda x, v: statistics.fmean(v) + 3.5 * x),
+    "std": ("std(v) + std(x * M)", lambda x, v: statistics.pstdev(v) + x * statistics.pstdev(range(6))),
+    "sd": ("sd(v) + sd(x * M)", lambda x, v: statistics.stdev(v) + x * statistics.stdev(range(6))),
+    "len": ("len(v) * x", lambda x, v: 3 * x),
+    "concat": ("concat(x, v, 1) @ [1, 2, 3, 4, 5]", lambda x, v: x + 2 * v[0] + 3 * v[1] + 4 * v[2] + 5),
+}
+POINTS = np.array([[-1.1, 0.3, -2.0, 1.7], [2.2, -0.6, 0.9, 4.0]])
+OBSERVED = 0.25
+
+
+def log_density(oracle, point):
+    """Uniform priors, with the Jacobian of the logistic function; and one standard normal term for each row."""
+    x, *v = shares = [1 / (1 + math.exp(-free)) for free in point]
+    squares = (OBSERVED - oracle(x, v)) ** 2 + (len(ROWS) - 1) * OBSERVED**2
+    return sum(math.log(p * (1 - p)) for p in shares) - (squares + len(ROWS) * math.log(2 * math.pi)) / 2
+
+
+@pytest.fixture(scope="module")
+def cells():
+    likelihoods = {f"y{i}": f"Normal(w{i} * ({text}), 1)" for i, (text, _) in enumerate(ROWS.values())}
+    data = {"M": [[1, 2, 3], [4, 5, 6]]} | dict.fromkeys(likelihoods, OBSERVED) | {f"w{i}": 0 for i in range(len(ROWS))}
+    checked = load_study(study({"x": "Uniform(0, 1)", "v[3]": "Uniform(0, 1)"}, likelihoods, data=data)).checked
+    return {
+        name: lower(checked.hypotheses, checked.values | {f"w{i}": np.array(1.0)})["H1"][0]
+        for i, name in enumerate(ROWS)
+    }
+
+
+@pytest.mark.parametrize("backend", SAMPLERS)
+def test_values_and_gradients_in_a_backend(cells, backend):
+    assert len({cell.program for cell in cells.values()}) == 1
+    with workers_for([backend]) as workers:
+        for name, (_, oracle) in ROWS.items():
+            for point, value, gradient in zip(
+                POINTS, *workers[backend].bind(cells[name]).gradient(POINTS), strict=True
+            ):
+                slopes = [
+                    (log_density(oracle, point + h) - log_density(oracle, point - h)) / 2e-6 for h in 1e-6 * np.eye(4)
+                ]
+                assert value == pytest.approx(log_density(oracle, point), rel=1e-12), name
+                assert gradient == pytest.approx(slopes, rel=1e-6, abs=1e-5), name
+
+
+@pytest.mark.parametrize("name", ROWS)
+def test_the_reference(cells, name):
+    assert Interpreter(cells[name]).evaluate(POINTS) == pytest.approx(
+        [log_density(ROWS[name][1], p) for p in POINTS], rel=1e-12
+    )
+
+
+def test_every_function_has_a_row_here_and_in_every_backend():
+    written = {name: row for name, row in FUNCTIONS.items() if row.written != "internally" and row.kind != "truth"}
+    assert set(ROWS) == {name for name, row in written.items() if not row.of_data}
+    assert all(re.search(rf"\b{name}\(", ROWS[name][0]) for name in ROWS if name in NAMED_FUNCTIONS)
+    by_a_rule = {"+", "-", "*", "/", "**", "neg", "@", "index", "list", "concat"}
+    for backend in (pymc, numpyro, stan):
+        assert {*backend.source.OPERATIONS, *by_a_rule} == {name for name, row in FUNCTIONS.items() if row.printed}
+
+
+@pytest.mark.parametrize("name", [name for name, row in FUNCTIONS.items() if row.of_data])
+def test_a_function_of_data_refuses_a_parameter(name):
+    arguments = ", ".join("v" for _ in FUNCTIONS[name].arguments.split(","))
+    with pytest.raises(StudyError, match="v, which is not data"):
+        load_study(study({"v[3]": "Normal(0, 1)"}, {"y": f"Normal({name}({arguments}), 1)"}, data={"y": [1, 2, 4]}))
