@@ -18,6 +18,8 @@ from crossbayes.inference.search.survey import NEEDS_A_CHAIN, Survey
 from crossbayes.models.ir.coordinates import unconstrain
 
 _LAPLACE_HOLDS_UP_TO = 5  # dimensions; with more, the joint mode of a hierarchy lies far from its mass
+_POINTS_AROUND = 256
+_NEXT_TO_NONE = 0.05  # of a mode's mass
 
 
 def with_mass_elsewhere(estimate: Estimate, log_masses: Sequence[float]) -> Estimate:
@@ -44,19 +46,29 @@ def unvisited(found: Survey, model: Model, points: Array, chains_begun: int) -> 
     return [mode.log_mass for mode, share in zip(found.modes, found.shares, strict=True) if not is_visited(mode, share)]
 
 
-def unseen_in_other_form(part: Part, visited: Callable[[], Sample | None]) -> list[float]:
-    """The log masses of the modes that show only in the other form of a hierarchy, and lie outside what was visited.
+def unseen_in_other_form(part: Part, log_integral: float, posterior: Callable[[], Sample | None]) -> list[float]:
+    """The log masses of the modes of a hierarchy's other form, where an estimate has next to none of its own.
 
     Effects that shrink to their mean have no mode when centred, only a funnel; and then are a plain peak non-centred.
     """
     other = part.in_form(replace(part.form, noncentred=not part.form.noncentred))
     if part.cell.dimension > _LAPLACE_HOLDS_UP_TO or other.cell.program == part.cell.program:
         return []
-    if not (modes := [mode for mode in other.survey.modes if mode.settled]) or not (sample := visited()):
+    if not (modes := [mode for mode in other.survey.modes if mode.settled]) or not (sample := posterior()):
         return []
-    peaks = parameters_at(other.cell, np.array([mode.point for mode in modes]))
-    outside = np.zeros(len(modes), dtype=bool)
-    for name, seen in sample.parameters.items():
-        beyond = (peaks[name] < seen.min(axis=-1, keepdims=True)) | (peaks[name] > seen.max(axis=-1, keepdims=True))
-        outside |= beyond.reshape(-1, len(modes)).any(axis=0)
-    return [mode.log_mass for mode, is_outside in zip(modes, outside, strict=True) if is_outside]
+    normal = np.random.default_rng(0).standard_normal((_POINTS_AROUND, part.cell.dimension))
+
+    def share_near(mode: Mode) -> float:
+        """Of the posterior, in the box that holds the mode in the model's own parameters, which the forms share."""
+        inside = np.ones(len(sample.weights), dtype=bool)
+        for name, around in parameters_at(other.cell, mode.point + normal @ mode.factor.T).items():
+            low, high = around.min(axis=-1, keepdims=True), around.max(axis=-1, keepdims=True)
+            slack = 1e-9 * np.abs(high)  # for a pinned value
+            within = (sample.parameters[name] >= low - slack) & (sample.parameters[name] <= high + slack)
+            inside &= within.reshape(-1, len(inside)).all(axis=0)
+        return float(sample.weights[inside].sum())
+
+    with np.errstate(divide="ignore"):
+        return [
+            m.log_mass for m in modes if log_integral + np.log(share_near(m)) < m.log_mass + math.log(_NEXT_TO_NONE)
+        ]

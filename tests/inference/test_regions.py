@@ -13,7 +13,7 @@ from tests.helpers import FITNESS, FITNESS_LOG_BF, assert_evidence, run, study
 
 def mass_of(priors, region, seed=0):
     checked = load_study(study(priors, {"y": "Normal(0, 1)"}, {"H": region}, {"y": 0})).checked
-    return masses.log_prior_mass(checked.hypotheses[0], checked.values, np.random.default_rng(seed))
+    return prior_mass.log_prior_mass(checked.hypotheses[0], checked.values, np.random.default_rng(seed))
 
 
 def alike(prior, names="pq"):

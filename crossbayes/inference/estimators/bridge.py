@@ -96,7 +96,9 @@ class _PartSampler:
         sample = sample_at(model, cell, points, weights / weights.sum(), shape[0]) if weights.sum() > 1 else None
         begun = 0 if RESTART in recipe.remedies else shape[0]
         missed = max(
-            unvisited(part.survey, model, points, begun), unseen_in_other_form(part, lambda: sample), key=log_sum_exp
+            unvisited(part.survey, model, points, begun),
+            unseen_in_other_form(part, estimate.value, lambda: sample),
+            key=log_sum_exp,
         )
         estimate = part.qualified(with_mass_elsewhere(replace(estimate, reason=doubt or estimate.reason), missed))
         method = "region" if cell.leftover else "bridge"

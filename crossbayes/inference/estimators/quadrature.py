@@ -95,7 +95,8 @@ def _integrated(part: Part, patient: bool) -> CellFit:
         matters = rule.weights > 1e-16
         return sample_at(model, cell, rule.points[matters], rule.weights[matters])
 
-    estimate = with_mass_elsewhere(integral.estimate, unseen_in_other_form(part, lambda: nodes(integral.rule)))
+    unseen = unseen_in_other_form(part, integral.estimate.value, lambda: nodes(integral.rule))
+    estimate = with_mass_elsewhere(integral.estimate, unseen)
     fit = CellFit(part, model, "quadrature", part.qualified(estimate))
     if problem.evidence_only:
         return fit
