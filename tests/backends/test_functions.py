@@ -51,6 +51,7 @@ ROWS = {
     "expit": each("expit", lambda x: 1 / (1 + math.exp(-x))),
     "logit": each("logit", lambda p: math.log(p / (1 - p))),
     "Phi": each("Phi", statistics.NormalDist().cdf),
+    "tanh": each("tanh", math.tanh),
     "sum": ("sum(v) + sum(x * M)", lambda x, v: math.fsum(v) + 21 * x),
     "mean": ("mean(v) + mean(x * M)", lambda x, v: statistics.fmean(v) + 3.5 * x),
     "std": ("std(v) + std(x * M)", lambda x, v: statistics.pstdev(v) + x * statistics.pstdev(range(6))),

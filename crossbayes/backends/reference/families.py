@@ -79,6 +79,15 @@ FORMULAS: dict[str, Formulas] = {
     ),
     "Laplace": _continuous(densities.laplace, tails.LAPLACE),
     "Logistic": _continuous(densities.logistic, tails.LOGISTIC),
+    "Gumbel": _continuous(
+        lambda x, loc, scale: (loc - x) / scale - np.exp((loc - x) / scale) - np.log(scale),
+        tails.located(
+            lambda z: -np.exp(-z),
+            lambda z: np.where(z > 40, -z, tails.log1mexp(-np.exp(-z))),
+            lambda log_p: -np.log(-log_p),
+            lambda log_q: np.where(log_q < -40, -log_q, -np.log(-tails.log1mexp(log_q))),
+        ),
+    ),
     "HalfNormal": _continuous(densities.folded(densities.normal), tails.HALF_NORMAL),
     "HalfCauchy": _continuous(densities.folded(densities.cauchy), tails.HALF_CAUCHY),
     "HalfStudentT": _continuous(densities.folded(densities.student), tails.HALF_STUDENT, slow=True, stable=_SHAPES),

@@ -131,6 +131,20 @@ FAMILIES: dict[str, Family] = {
     "StudentT": _located("heavy", tails.symmetric(tails.student), df=_SHAPE),
     "Laplace": _located("light", tails.symmetric(tails.laplace), smooth=False),
     "Logistic": _located("light", tails.symmetric(tails.logistic)),
+    "Gumbel": _located(
+        "light",
+        tails.located(
+            lambda z: (
+                call("neg", call("exp", call("neg", z))),
+                # Past 40 the upper tail is exp(-z), which would underflow before its log is taken.
+                call(
+                    "-",
+                    call("log1mexp", call("neg", call("exp", call("neg", call("minimum", z, 40))))),
+                    call("maximum", call("-", z, 40), 0),
+                ),
+            )
+        ),
+    ),
     "HalfNormal": _half("light", tails.folded(tails.normal)),
     "HalfCauchy": _half("heavy", tails.folded(tails.cauchy)),
     "HalfStudentT": _half("heavy", tails.folded(tails.student), df=_SHAPE),

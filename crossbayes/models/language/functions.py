@@ -132,6 +132,7 @@ FUNCTIONS: dict[str, Function] = {
     "expit": _increasing(special("expit"), lambda p: math.log(p / (1 - p)), (0, 1), saturates=True),
     "logit": _increasing(special("logit"), special("expit"), EVERYTHING, saturates=False, defined=False),
     "Phi": _increasing(special("ndtr"), special("ndtri"), (0, 1), saturates=True),
+    "tanh": _increasing(np.tanh, math.atanh, (-1, 1), saturates=True),
     "sum": _summary(rules.ONE_NUMBER, kernels.total, ranges.of_a_sum, monotone=True),
     "mean": _summary(rules.ONE_NUMBER, lambda x: flatten(x).mean(axis=0), ranges.of_the_first, monotone=True),
     "std": _summary(rules.ONE_FROM_A_LIST, lambda x: flatten(x).std(axis=0), ranges.not_negative, monotone=False),
