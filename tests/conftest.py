@@ -1,9 +1,18 @@
 import os
 import signal
 import sys
+from functools import cache
 from pathlib import Path
 
+import pytest
 from hypothesis import HealthCheck, settings
+from pydantic import TypeAdapter
+
+from crossbayes.api.result import Result
+from crossbayes.results.records.bench import BenchRecord
+from crossbayes.results.records.check import CheckRecord
+from crossbayes.results.records.run import BatchRecord, RunRecord
+from crossbayes.results.records.simulation import CalibrationRecord, SimulationRecord
 
 settings.register_profile(
     "quick", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -17,3 +26,31 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 PLUGIN = str(Path(__file__).parent / "plugin")
 sys.path.append(PLUGIN)
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), PLUGIN]))
+
+RECORDS = {
+    "run": RunRecord,
+    "batch": BatchRecord,
+    "check": CheckRecord,
+    "bench": BenchRecord,
+    "simulation": SimulationRecord,
+    "calibration": CalibrationRecord,
+}
+
+
+@cache
+def _validator(kind):
+    return TypeAdapter(RECORDS[kind])
+
+
+@pytest.fixture(autouse=True, scope="session")
+def every_record_has_its_type():
+    """Whatever result a test makes or opens, with no key missing and none that its type lacks."""
+    construct = Result.__init__
+
+    def checked(self, contents):
+        _validator(contents.kind).validate_python(contents.record, strict=True, extra="forbid")
+        construct(self, contents)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Result, "__init__", checked)
+        yield

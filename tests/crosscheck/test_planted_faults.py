@@ -12,6 +12,7 @@ from crossbayes.crosscheck.checks import SHARED
 from crossbayes.crosscheck.levels import density_level
 from crossbayes.inference.inquiry import Inquiry
 from crossbayes.models.language.expressions import Number, call
+from crossbayes.models.language.families import FAMILIES
 from crossbayes.models.passes import assemble, collapse, logits, lower, noncentre, restrict
 from crossbayes.models.passes.draft import Form
 from crossbayes.studies.load import load_study
@@ -148,6 +149,11 @@ def test_a_fault_in_a_shared_pass_is_seen_by_the_reference(monkeypatch, source, 
     failed = density_failures(source, "numpyro")
     assert test in {check["test"] for check in failed}
     assert {tuple(check["blamed"]) for check in failed} == {(SHARED,)}
+
+
+def test_a_wrong_tail_in_the_table_of_families_is_seen_by_the_reference(monkeypatch):
+    monkeypatch.setitem(FAMILIES, "Normal", replace(FAMILIES["Normal"], log_tails=FAMILIES["Logistic"].log_tails))
+    assert {tuple(check["blamed"]) for check in density_failures(GROUPS, "reference")} == {(SHARED,)}
 
 
 def test_a_fault_in_non_centring_is_seen_by_the_reference(monkeypatch):

@@ -116,3 +116,22 @@ def test_each_of_many_groups_takes_a_side_of_its_own():
 def test_a_peak_at_each_observation_and_a_posterior_pressed_to_an_edge(seed):
     _, source, answer = awkward_model(seed)
     assert_evidence(run(source, seed=seed), {"H": answer()}, slack=1e-7)
+
+
+def test_mass_in_a_funnel_beside_a_mode():
+    """Either the effect is huge, or the datum is an outlier and the effect is nil. Centred, that is no mode."""
+
+    def given(log_tau, log_effect):
+        tau, effect = np.exp([log_tau, log_effect])
+        both_signs = stats.t.pdf(9000, 3, effect, 30) + stats.t.pdf(9000, 3, -effect, 30)
+        return stats.gamma.pdf(tau, 0.5, scale=60) * tau * stats.t.pdf(effect, 3, 0, tau) * effect * both_signs
+
+    log_tau = np.linspace(-40, 9, 981)
+    log_effect = np.union1d(np.linspace(-60, 16, 3041), np.log(np.linspace(7000, 11000, 4001)))
+    inner = [np.trapezoid(given(np.full(len(log_effect), each), log_effect), log_effect) for each in log_tau]
+    source = study(
+        {"tau": "Gamma(0.5, 1 / 60)", "m": "StudentT(3, 0, tau)"}, {"y": "StudentT(3, m, 30)"}, data={"y": [9000]}
+    )
+    assert_evidence(
+        run(source, "numpyro,reference"), {"H1": np.log(np.trapezoid(inner, log_tau))}, ["reference"], slack=1e-4
+    )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from crossbayes.models.ir.program import Define, Draw, Factor, Noise, Observe, Program, Recovery, Step
+from crossbayes.models.ir.program import Define, Draw, Factor, Noise, Observe, Program, Recovery, Step, shape_of_step
 from crossbayes.models.ir.transforms import Bounded, Simplex, Transform
 from crossbayes.models.language.expressions import Expr, Number, text_of
 from crossbayes.models.language.shapes import Shape
@@ -15,7 +15,9 @@ def _type(shape: Shape) -> str:
 
 
 def _declared(step: Draw | Noise) -> str:
-    return f"{step.name}: real" if step.size is None else f"{step.name}: real[{text_of(step.size)}]"
+    if step.size is None or shape_of_step(step).labelled:
+        return f"{step.name}: {_type(shape_of_step(step))}"
+    return f"{step.name}: real[{text_of(step.size)}]"
 
 
 def _transform(transform: Transform) -> str:

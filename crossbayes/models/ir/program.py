@@ -14,7 +14,7 @@ from crossbayes.arrays import Array
 from crossbayes.models.ir.transforms import Transform
 from crossbayes.models.language.expressions import Apply, Distribution, Expr, Name, names_in, walk
 from crossbayes.models.language.laws import family_of
-from crossbayes.models.language.shapes import SCALAR, Kind, Shape
+from crossbayes.models.language.shapes import SCALAR, Axis, Kind, Shape
 
 type Inputs = dict[str, NDArray[Any]]
 
@@ -48,6 +48,7 @@ class Draw:
     prior: Distribution
     term: Term
     transform: Transform
+    axis: Axis | None = field(default=None, compare=False, repr=False)  # if it is a whole vector of the model
 
     @property
     def bounds(self) -> tuple[Expr, Expr] | None:
@@ -111,8 +112,8 @@ def map_step[S: Step | Noise](step: S, change: Callable[[Expr], Expr]) -> S:
     """The step with each of its expressions changed."""
     changed: Step | Noise
     match cast("Step | Noise", step):
-        case Draw(name, size, prior, term, transform):
-            changed = Draw(name, size and change(size), prior.map(change), term, transform.map(change))
+        case Draw(name, size, prior, term, transform, axis):
+            changed = Draw(name, size and change(size), prior.map(change), term, transform.map(change), axis)
         case Observe(name, value, dist, term, subtracted):
             changed = Observe(name, change(value), dist.map(change), term, subtracted)
         case Define(name, expr):
@@ -127,6 +128,8 @@ def map_step[S: Step | Noise](step: S, change: Callable[[Expr], Expr]) -> S:
 def shape_of_step(step: Step | Noise) -> Shape:
     """Of the value that the step names. One that adds to the density names that one number."""
     match step:
+        case Draw(name, axis=Axis() as axis):
+            return Shape((axis,)).known_as(name)
         case Draw(name, size) | Noise(name, size):
             return Shape.at_run_time(name, int(size is not None))
         case Define(name, expr):

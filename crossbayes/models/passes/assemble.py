@@ -26,7 +26,7 @@ from crossbayes.models.language.expressions import (
     name_with_rank,
 )
 from crossbayes.models.language.laws import arguments_of, family_of, lists_its_values, support_of, walls_of
-from crossbayes.models.language.shapes import Shape
+from crossbayes.models.language.shapes import Axis, Shape
 from crossbayes.models.passes.algebra import simplify
 from crossbayes.models.passes.draft import Draft
 from crossbayes.models.passes.restrict import Piece, element_name
@@ -69,7 +69,7 @@ class _Assembly:
             self._finite(parameter, term)
         elif not slots and not any(name in plan.fixed for plan in self.plans):
             count = self.draft.share(f"{name} size", size) if parameter.shape.dims else None
-            self._draw(name, count, parameter.prior, term)
+            self._draw(name, count, parameter.prior, term, axis=next(iter(parameter.shape.axes), None))
         else:
             self._partly_free(parameter, slots, term)
 
@@ -91,11 +91,17 @@ class _Assembly:
         return bounded or (bool(parameter.shape.dims) and element_name(parameter, position) in self.named)
 
     def _draw(
-        self, name: str, size: Expr | None, prior: Law, term: Term, bounds: tuple[Expr, Expr] | None = None
+        self,
+        name: str,
+        size: Expr | None,
+        prior: Law,
+        term: Term,
+        bounds: tuple[Expr, Expr] | None = None,
+        axis: Axis | None = None,
     ) -> Name:
         drawn, power = name_with_rank(name, int(size is not None)), family_of(prior).power
         transform = Bounded(bounds, narrowed=True) if bounds else transform_for(prior)
-        self.add(Draw(name, size, Distribution("HalfFlat", ()) if power else prior.base, term, transform))
+        self.add(Draw(name, size, Distribution("HalfFlat", ()) if power else prior.base, term, transform, axis))
         if power:
             logs = call("log", drawn)
             self.add(Factor(f"{name} jeffreys", simplify(call("*", power, call("sum", logs) if size else logs)), term))
@@ -138,7 +144,8 @@ class _Assembly:
             prior = self._for_elements(parameter.prior, Number(float(i)))
             parts.append(self._slot(replace(parameter, prior=prior), i, term, support_of(prior)))
         order = [np.argsort(f + p + slots) for f, p in zip(free, pinned, strict=True)]
-        self.add(Define(name, call("index", call("concat", *parts), self.draft.vary(f"{name} order", [*order]))))
+        placed = replace(self.draft.vary(f"{name} order", [*order]), declared=parameter.shape)
+        self.add(Define(name, call("index", call("concat", *parts), placed)))
 
     def _slot(self, parameter: Parameter, position: int, term: Term, support: tuple[Expr, Expr] | None) -> Name:
         """One element. With `support`, its bounds differ between the cells."""
@@ -209,7 +216,7 @@ class _Assembly:
                 shares = self._draw(f"{name} shares", self.draft.share(f"{name} size", len(free)), prior, term)
                 parts.append(call("*", left, shares))
                 self.draft = replace(self.draft, log_jacobian=call("+", self.draft.log_jacobian, stretch))
-        order = self.draft.share(f"{name} order", np.argsort([*pins, *free]))
+        order = replace(self.draft.share(f"{name} order", np.argsort([*pins, *free])), declared=parameter.shape)
         self.add(Define(name, call("index", call("concat", *parts), order)))
 
     def _finite(self, parameter: Parameter, term: Term) -> None:

@@ -5,9 +5,9 @@ See Papaspiliopoulos, Roberts and Sköld (2007), A general framework for the par
 
 from dataclasses import replace
 
-from crossbayes.models.ir.program import Define, Draw, Step
+from crossbayes.models.ir.program import Define, Draw, Step, shape_of_step
 from crossbayes.models.ir.transforms import transform_for
-from crossbayes.models.language.expressions import Distribution, Expr, Name, call, name_with_rank, names_in
+from crossbayes.models.language.expressions import Distribution, Expr, Name, call, names_in
 from crossbayes.models.language.laws import arguments_as, family_of
 from crossbayes.models.passes.algebra import ONE, ZERO
 from crossbayes.models.passes.draft import Draft, Form
@@ -19,9 +19,12 @@ def noncentre(draft: Draft, form: Form) -> Draft:
     steps, log_jacobian, random = list[Step](), draft.log_jacobian, set[str]()
     for step in draft.steps:
         if isinstance(step, Draw) and step.bounds is None and _has_random_scale(step.prior, random):
-            raw = name_with_rank(f"{step.name} raw", int(step.size is not None))
+            raw = Name(f"{step.name} raw", declared=shape_of_step(step).known_as(f"{step.name} raw"))
             standard, value, stretch = _standardised(step.prior, raw)
-            steps += [Draw(raw.id, step.size, standard, step.term, transform_for(standard)), Define(step.name, value)]
+            steps += [
+                replace(step, name=raw.id, prior=standard, transform=transform_for(standard)),
+                Define(step.name, value),
+            ]
             log_jacobian = call("+", log_jacobian, stretch)
         else:
             steps.append(step)
