@@ -80,7 +80,10 @@ def _described(plan: CellPlan) -> str:
     def name(parameter: str, position: int) -> str:
         return element_name(plan.hypothesis.model.parameters[parameter], position)
 
-    parts = [f"{name(each, i)} = {value:g}" for each, pinned in plan.fixed.items() for i, value in pinned.items()]
+    parts = []
+    for each, pinned in plan.fixed.items():
+        is_at = "has its value number" if lists_its_values(plan.hypothesis.model.parameters[each].prior) else "="
+        parts += [f"{name(each, i)} {is_at} {value:g}" for i, value in pinned.items()]
     parts += [f"{name(*at)} in ({text_of(low)}, {text_of(high)})" for at, (low, high) in plan.piece.bounds.items()]
     if plan.piece.leftover:
         parts.append(f"weighted by {text_of(plan.piece.leftover)}")

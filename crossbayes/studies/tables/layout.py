@@ -87,7 +87,8 @@ def _observations(rows: Iterator[tuple[int, Sequence[str]]], names: list[str]) -
     is_single, gaps = sum(bool(name.strip()) for name in names) == 1, []
     for number, row in rows:
         if not "".join(row).strip():
-            gaps += [number] * is_single
+            if is_single:
+                gaps.append(number)
         elif row != names:
             if gaps:
                 yield from ((gap, [""] * len(row)) for gap in gaps)

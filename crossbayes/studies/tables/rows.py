@@ -56,7 +56,7 @@ def _origin(variable: Variable) -> str:
         f"{column} is {' or '.join(map(str, labels if isinstance(labels, list) else [labels]))}"
         for column, labels in variable.where.items()
     ]
-    return ", ".join(variable.columns) + f" where {' and '.join(conditions)}" * bool(conditions)
+    return ", ".join(variable.columns) + (f" where {' and '.join(conditions)}" if conditions else "")
 
 
 def _rows(variable: Variable, which: NDArray[Any]) -> Variable:
