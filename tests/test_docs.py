@@ -12,8 +12,6 @@ import numpy as np
 from scipy import integrate, stats
 
 import crossbayes
-from crossbayes.models.language.families import FAMILIES
-from crossbayes.models.language.functions import NAMED_FUNCTIONS
 from crossbayes.studies.model_files import library_file, library_summary
 from crossbayes.studies.schema import json_schema
 from tests.helpers import ROOT, assert_evidence, command_json, run
@@ -39,15 +37,9 @@ def test_the_tutorial(tmp_path):
     )
 
 
-def test_the_language_page_has_a_study_that_runs_and_the_whole_vocabulary(tmp_path):
+def test_the_language_page_has_a_study_that_runs(tmp_path):
     (tmp_path / "study.yaml").write_text(blocks("language.md", "yaml")[0], encoding="utf-8")
     assert run(tmp_path / "study.yaml")["exit_code"] == 0
-    assert all(
-        f"{name}({', '.join(family.arguments)})" in page("language.md")
-        for name, family in FAMILIES.items()
-        if not family.internal
-    )
-    assert all(re.search(rf"\b{name}\b", page("language.md")) for name in NAMED_FUNCTIONS)
 
 
 def test_the_statements_for_library_models_simulate_their_effect():

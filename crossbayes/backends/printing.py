@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from crossbayes.models.language.expressions import (
@@ -18,6 +18,19 @@ from crossbayes.models.language.expressions import (
 )
 
 HEADER = "Written by crossbayes. Data, sizes, bounds and pinned values are inputs."
+
+
+def filled(template: str, args: Sequence[Expr], show: Callable[[Expr], str], **named: str) -> str:
+    """A backend's template with {0}, {1}, ... filled in. An argument is bracketed if it stands inside arithmetic."""
+
+    def argument(found: re.Match[str]) -> str:
+        if not found[1].isdigit():
+            return named[found[1]]
+        before, after, arg = template[: found.start()].rstrip(), template[found.end() :], args[int(found[1])]
+        stands_alone = before.endswith(("(", ",", "=", "|")) and after[:1] in ("", ",", ")")
+        return show(arg) if stands_alone or precedence(arg) == ATOMIC else f"({show(arg)})"
+
+    return re.sub(r"\{(\w+)\}", argument, template)
 
 
 class PythonPrinter:
@@ -47,7 +60,7 @@ class PythonPrinter:
                     f"{self.module}.concatenate([{', '.join(f'{self.module}.atleast_1d({self(p)})' for p in parts)}])"
                 )
             case Apply(op, args):
-                return self.templates[op].format(*map(self, args))
+                return filled(self.templates[op], args, self)
             case Label():
                 raise AssertionError("the checker resolves labels")
 

@@ -74,7 +74,7 @@ def _curve(
     def density(x: Array, arguments: list[Array]) -> Array:
         with np.errstate(all="ignore"):
             inside = np.exp(
-                formulas_of(prior).density(x, *arguments) - log_mass(tails_of(prior), arguments, lower, upper)
+                formulas_of(prior).log_density(x, *arguments) - log_mass(tails_of(prior), arguments, lower, upper)
             )
         return np.where((x >= lower) & (x <= upper), inside, 0.0)
 

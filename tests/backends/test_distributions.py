@@ -21,7 +21,7 @@ from tests.helpers import SAMPLERS, assert_evidence, run, study
 
 class Folded:
     def __init__(self, base):
-        self.logpdf = lambda x: base.logpdf(x) + np.log(2)
+        self.logpdf = lambda x: base.logpdf(x) + np.log(2) if x >= 0 else -np.inf
 
 
 COVARIANCE = [[2.0, 0.6], [0.6, 1.0]]

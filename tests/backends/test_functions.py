@@ -12,9 +12,13 @@ import pytest
 
 from crossbayes import StudyError
 from crossbayes.backends import numpyro, pymc, stan
+from crossbayes.backends.printing import filled
 from crossbayes.backends.processes.workers import workers_for
 from crossbayes.backends.reference.interpreter import Interpreter
+from crossbayes.errors import Place
+from crossbayes.models.language.expressions import Name, text_of
 from crossbayes.models.language.functions import FUNCTIONS, NAMED_FUNCTIONS
+from crossbayes.models.language.parse import parse_expression
 from crossbayes.models.passes.lower import lower
 from crossbayes.studies.load import load_study
 from tests.helpers import SAMPLERS, study
@@ -117,3 +121,11 @@ def test_a_function_of_data_refuses_a_parameter(name):
     arguments = ", ".join("v" for _ in FUNCTIONS[name].arguments.split(","))
     with pytest.raises(StudyError, match="v, which is not data"):
         load_study(study({"v[3]": "Normal(0, 1)"}, {"y": f"Normal({name}({arguments}), 1)"}, data={"y": [1, 2, 4]}))
+
+
+def test_an_argument_is_bracketed_where_a_template_computes_with_it():
+    total = parse_expression("a + b", Place("a test"))
+    assert (
+        filled("f(2 * {0}, k={0}, {0} - 1, {1} / 2)", [total, Name("c")], text_of)
+        == "f(2 * (a + b), k=a + b, (a + b) - 1, c / 2)"
+    )

@@ -117,11 +117,13 @@ def test_densities_keep_their_digits_at_large_arguments():
         ("NegativeBinomial", (3, 2.5, 1e15), stats.poisson.logpmf(3, 2.5)),
     ]
     for family, arguments, want in cases:
-        assert FORMULAS[family].density(*(one * each for each in arguments))[0] == pytest.approx(
+        assert FORMULAS[family].log_density(*(one * each for each in arguments))[0] == pytest.approx(
             float(want), abs=1e-8
         ), family
     counts, chances = np.array([[k], [n - k]], dtype=float), np.array([[0.3], [0.7]])
-    assert FORMULAS["Multinomial"].density(counts, one * n, chances)[0] == pytest.approx(float(cases[1][2]), abs=1e-8)
+    assert FORMULAS["Multinomial"].log_density(counts, one * n, chances)[0] == pytest.approx(
+        float(cases[1][2]), abs=1e-8
+    )
 
 
 def test_a_flagged_bayes_factor_shows_no_error_bound():

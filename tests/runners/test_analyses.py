@@ -69,9 +69,9 @@ def test_beyond_quadrature_numpyro_masks_rows_instead_of_compiling_for_each_pref
         {"y": Y, "g": group},
     )
     said = []
-    with samplers_for(("numpyro",), lambda *words: said.append(words)) as (samplers, stop):
+    with samplers_for(("numpyro",), lambda *words: said.append(words)) as samplers:
         loaded = load_study(source | {"backends": "numpyro", "analyses": {"sequential": {"step": 3}}})
-        record = run_study(loaded, samplers, stop, lambda *words: said.append(words), False).record
+        record = run_study(loaded, samplers, lambda *words: said.append(words), False).record
     assert ("numpyro", "compiling") not in said[said.index(("sequential", "rows = 6")) :]
     for point in record["sequential"]:
         rows = point["at"]["rows"]

@@ -1,6 +1,6 @@
 """Prints a program as a NumPyro model."""
 
-from crossbayes.backends.printing import HEADER, PythonPrinter, helpers_used
+from crossbayes.backends.printing import HEADER, PythonPrinter, filled, helpers_used
 from crossbayes.models.ir.program import Define, Draw, Factor, Observe, Program, Step
 from crossbayes.models.ir.transforms import Bounded
 from crossbayes.models.language.expressions import Distribution, Expr, Name
@@ -156,7 +156,7 @@ def numpyro_source(program: Program) -> str:
 
 def _statement(step: Step, show: PythonPrinter) -> str:
     def distribution(dist: Distribution) -> str:
-        return DISTRIBUTIONS[dist.family].format(*map(show, dist.args))
+        return filled(DISTRIBUTIONS[dist.family], dist.args, show)
 
     def shape(size: Expr | None) -> str:
         return "" if size is None else f"({show(size)},)"

@@ -1,41 +1,41 @@
 """Prints a program as a PyMC model."""
 
-from crossbayes.backends.printing import HEADER, PythonPrinter, helpers_used
+from crossbayes.backends.printing import HEADER, PythonPrinter, filled, helpers_used
 from crossbayes.models.ir.program import Define, Draw, Factor, Observe, Program, Step
 from crossbayes.models.ir.transforms import Bounded
 from crossbayes.models.language.expressions import Distribution, Expr, Name
 
-# PyMC's class, and its keyword for each of the family's arguments.
+# A class and its keywords. The variable's name is put first, or `.dist` after the class.
 DISTRIBUTIONS = {
-    "Normal": ("Normal", "mu", "sigma"),
-    "Cauchy": ("Cauchy", "alpha", "beta"),
-    "StudentT": ("StudentT", "nu", "mu", "sigma"),
-    "Laplace": ("Laplace", "mu", "b"),
-    "Logistic": ("Logistic", "mu", "s"),
-    "Gumbel": ("Gumbel", "mu", "beta"),
-    "HalfNormal": ("HalfNormal", "sigma"),
-    "HalfCauchy": ("HalfCauchy", "beta"),
-    "HalfStudentT": ("HalfStudentT", "nu", "sigma"),
-    "LogNormal": ("LogNormal", "mu", "sigma"),
-    "Exponential": ("Exponential", "lam"),
-    "Gamma": ("Gamma", "alpha", "beta"),
-    "InverseGamma": ("InverseGamma", "alpha", "beta"),
-    "Weibull": ("Weibull", "alpha", "beta"),
-    "Beta": ("Beta", "alpha", "beta"),
-    "Uniform": ("Uniform", "lower", "upper"),
-    "Dirichlet": ("Dirichlet", "a"),
-    "MultivariateNormal": ("MvNormal", "mu", "cov"),
-    "Multinomial": ("Multinomial", "n", "p"),
-    "Bernoulli": ("Bernoulli", "p"),
-    "BernoulliLogit": ("Bernoulli", "logit_p"),
-    "Binomial": ("Binomial", "n", "p"),
-    "BinomialLogit": ("Binomial", "n", "logit_p"),
-    "BetaBinomial": ("BetaBinomial", "n", "alpha", "beta"),
-    "Poisson": ("Poisson", "mu"),
-    "NegativeBinomial": ("NegativeBinomial", "mu", "alpha"),
-    "Categorical": ("Categorical", "p"),
-    "Flat": ("Flat",),
-    "HalfFlat": ("HalfFlat",),
+    "Normal": "pm.Normal(mu={0}, sigma={1})",
+    "Cauchy": "pm.Cauchy(alpha={0}, beta={1})",
+    "StudentT": "pm.StudentT(nu={0}, mu={1}, sigma={2})",
+    "Laplace": "pm.Laplace(mu={0}, b={1})",
+    "Logistic": "pm.Logistic(mu={0}, s={1})",
+    "Gumbel": "pm.Gumbel(mu={0}, beta={1})",
+    "HalfNormal": "pm.HalfNormal(sigma={0})",
+    "HalfCauchy": "pm.HalfCauchy(beta={0})",
+    "HalfStudentT": "pm.HalfStudentT(nu={0}, sigma={1})",
+    "LogNormal": "pm.LogNormal(mu={0}, sigma={1})",
+    "Exponential": "pm.Exponential(lam={0})",
+    "Gamma": "pm.Gamma(alpha={0}, beta={1})",
+    "InverseGamma": "pm.InverseGamma(alpha={0}, beta={1})",
+    "Weibull": "pm.Weibull(alpha={0}, beta={1})",
+    "Beta": "pm.Beta(alpha={0}, beta={1})",
+    "Uniform": "pm.Uniform(lower={0}, upper={1})",
+    "Dirichlet": "pm.Dirichlet(a={0})",
+    "MultivariateNormal": "pm.MvNormal(mu={0}, cov={1})",
+    "Multinomial": "pm.Multinomial(n={0}, p={1})",
+    "Bernoulli": "pm.Bernoulli(p={0})",
+    "BernoulliLogit": "pm.Bernoulli(logit_p={0})",
+    "Binomial": "pm.Binomial(n={0}, p={1})",
+    "BinomialLogit": "pm.Binomial(n={0}, logit_p={1})",
+    "BetaBinomial": "pm.BetaBinomial(n={0}, alpha={1}, beta={2})",
+    "Poisson": "pm.Poisson(mu={0})",
+    "NegativeBinomial": "pm.NegativeBinomial(mu={0}, alpha={1})",
+    "Categorical": "pm.Categorical(p={0})",
+    "Flat": "pm.Flat()",
+    "HalfFlat": "pm.HalfFlat()",
 }
 
 _SAME_NAME = "exp log log1p sqrt abs square sum mean std max min floor softplus log1mexp transpose diagonal flatten"
@@ -106,11 +106,10 @@ def pymc_source(program: Program) -> str:
 
 def _statement(step: Step, show: PythonPrinter, inputs: list[str]) -> str:
     def call(dist: Distribution, name: str | None = None, *more: str) -> str:
-        family, *keywords = DISTRIBUTIONS[dist.family]
-        arguments = [f"{keyword}={show(arg)}" for keyword, arg in zip(keywords, dist.args, strict=True)]
+        kind, _, arguments = filled(DISTRIBUTIONS[dist.family], dist.args, show).removesuffix(")").partition("(")
         if name is None:
-            return f"pm.{family}.dist({', '.join(arguments)})"
-        return f"pm.{family}({', '.join([f'"{name}"', *arguments, *more])})"
+            return f"{kind}.dist({arguments})"
+        return f"{kind}({', '.join(filter(None, [f'"{name}"', arguments, *more]))})"
 
     def shape(size: Expr | None) -> list[str]:
         return [] if size is None else [f"shape=({show(size)},)"]

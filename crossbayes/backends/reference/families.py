@@ -22,29 +22,25 @@ _LARGEST_RATE = 1e15  # NumPy's Poisson generator refuses much more
 
 @dataclass(frozen=True, kw_only=True)
 class Formulas:
-    """`density(x, *args)` is the log density of each element, or of each vector.
+    """How the reference computes one family. `_continuous` and `_counts` make the usual rows."""
 
-    `from_uniform(args, lower, upper, uniform)` turns uniform numbers into a continuous draw between bounds, and is
-    `slow` if it iterates. `random(rng, shape, *args)` is NumPy's own generator. `stretched` are the tails of the log,
-    or of a share's logit, for a family that reaches beyond a double. `stable` names the roles of the arguments, and
-    "outcome", that may be huge without costing this density its digits.
-    """
-
-    density: Formula
-    tails: Tails | None = None
-    from_uniform: Formula | None = None
-    slow: bool = False
-    random: Formula | None = None
+    log_density: Formula  # (x, *arguments), for each element or each vector
+    tails: Tails | None = None  # needed for a continuous family, and for a discrete one that can be truncated
+    from_uniform: Formula | None = None  # (arguments, lower, upper, uniform numbers): continuous draws between bounds
+    slow: bool = False  # `from_uniform` iterates, so a prior mass uses fewer draws
+    random: Formula | None = None  # (rng, shape, *arguments): NumPy's generator, which a discrete family needs
+    # The tails of log x, or of a share's logit. Give them if usual priors put mass below 1e-300, as vague gammas do.
     stretched: Tails | None = None
+    # The roles of the arguments, and "outcome", in which this formula keeps its digits where log gammas would cancel.
     stable: tuple[str, ...] = ()
 
 
 def _continuous(density: Formula, own: Tails, **more: Any) -> Formulas:
-    return Formulas(density=density, tails=own, from_uniform=partial(tails.quantile, own), **more)
+    return Formulas(log_density=density, tails=own, from_uniform=partial(tails.quantile, own), **more)
 
 
 def _counts(density: Formula, random: Formula, **more: Any) -> Formulas:
-    return Formulas(density=density, random=lambda *given: 1.0 * random(*given), **more)
+    return Formulas(log_density=density, random=lambda *given: 1.0 * random(*given), **more)
 
 
 def _dirichlet(args: list[Array], lower: Array, upper: Array, uniform: Array) -> Array:
@@ -112,9 +108,9 @@ FORMULAS: dict[str, Formulas] = {
     "Weibull": _continuous(densities.weibull, tails.WEIBULL),
     "Beta": _continuous(densities.beta, tails.BETA, slow=True, stretched=log_scale.LOGIT_BETA, stable=_ALL),
     "Uniform": _continuous(densities.uniform, tails.UNIFORM),
-    "Dirichlet": Formulas(density=densities.dirichlet, from_uniform=_dirichlet),
+    "Dirichlet": Formulas(log_density=densities.dirichlet, from_uniform=_dirichlet),
     "MultivariateNormal": Formulas(
-        density=densities.multivariate_normal,
+        log_density=densities.multivariate_normal,
         from_uniform=lambda args, lower, upper, uniform: args[0] + matmul(cholesky(args[1]), ndtri(uniform)),
     ),
     "Multinomial": _counts(densities.multinomial, _multinomial, stable=_ALL),
@@ -148,12 +144,12 @@ FORMULAS: dict[str, Formulas] = {
         lambda k, p: np.log(indexed(p, np.rint(k))),
         lambda rng, size, p: (rng.uniform(size=size)[..., None, :] > np.cumsum(p, axis=0)[:-1]).sum(axis=-2),
     ),
-    "Discrete": Formulas(density=densities.discrete),
-    "Flat": Formulas(density=np.zeros_like, from_uniform=_of_many_sizes),
-    "HalfFlat": Formulas(density=np.zeros_like, from_uniform=_of_many_sizes),
-    "Jeffreys": Formulas(density=lambda x: -np.log(x), from_uniform=_of_many_sizes),
-    "BernoulliLogit": Formulas(density=densities.bernoulli_logit),
-    "BinomialLogit": Formulas(density=densities.binomial_logit),
+    "Discrete": Formulas(log_density=densities.discrete),
+    "Flat": Formulas(log_density=np.zeros_like, from_uniform=_of_many_sizes),
+    "HalfFlat": Formulas(log_density=np.zeros_like, from_uniform=_of_many_sizes),
+    "Jeffreys": Formulas(log_density=lambda x: -np.log(x), from_uniform=_of_many_sizes),
+    "BernoulliLogit": Formulas(log_density=densities.bernoulli_logit),
+    "BinomialLogit": Formulas(log_density=densities.binomial_logit),
 }
 
 

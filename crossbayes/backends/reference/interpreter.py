@@ -29,9 +29,9 @@ def score_step(step: Draw | Observe | Factor, batch: Batch) -> Array:
     with np.errstate(all="ignore"):
         match step:
             case Draw(name, _, prior):
-                return total(formulas_of(prior).density(batch[name], *doubles(*prior.args)))
+                return total(formulas_of(prior).log_density(batch[name], *doubles(*prior.args)))
             case Observe(_, value, dist, _, subtracted):
-                score = total(formulas_of(dist).density(*doubles(value, *dist.args)))
+                score = total(formulas_of(dist).log_density(*doubles(value, *dist.args)))
                 return -score if subtracted else score
             case Factor(_, expr):
                 return evaluate(expr, batch)
@@ -70,7 +70,7 @@ class Interpreter:
         for step, rows in self._outlying:
             given = [evaluate(expr, batch) for expr in (step.value, *step.dist.args)]
             chosen = [x[rows] if x.ndim > 1 and len(x) > 1 else x for x in given]
-            columns += list(np.broadcast_to(formulas_of(step.dist).density(*chosen), (len(rows), len(points))))
+            columns += list(np.broadcast_to(formulas_of(step.dist).log_density(*chosen), (len(rows), len(points))))
         return np.column_stack(columns)
 
     @cached_property
@@ -78,7 +78,7 @@ class Interpreter:
         """The lowest and highest observations of each likelihood whose heavy tails give them peaks of their own."""
         inputs, found = batch_of(self.cell.inputs), []
         for step in self.scored:
-            if isinstance(step, Observe) and family_of(step.dist).tails == "heavy" and isinstance(step.value, Name):
+            if isinstance(step, Observe) and family_of(step.dist).decay == "heavy" and isinstance(step.value, Name):
                 observed = inputs.get(step.value.id, np.zeros(1))
                 if observed.ndim == 2 and 1 < len(observed) <= _MOST_WITH_OWN_PEAKS:
                     found.append((step, np.array([observed.argmin(), observed.argmax()])))

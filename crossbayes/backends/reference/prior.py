@@ -85,7 +85,7 @@ def finite_weights(parameter: Parameter, position: int, states: Array, batch: Ba
         return args[1]
     own = [arg[position] if arg.ndim > 1 else arg for arg in args]
     with np.errstate(all="ignore"):
-        return np.exp(formulas_of(parameter.prior).density(states[:, None], *own))
+        return np.exp(formulas_of(parameter.prior).log_density(states[:, None], *own))
 
 
 def _finite(parameter: Parameter, batch: Batch, values: Mapping[str, Array], uniform: Array) -> Iterator[Array]:

@@ -11,7 +11,10 @@ from crossbayes.arrays import Array
 
 @dataclass(frozen=True)
 class Tails:
-    """`log_below(x, ...)` is log P(X <= x), and `from_below(log_p, ...)` its inverse; likewise above."""
+    """`log_below(x, ...)` is log P(X <= x), and `from_below(log_p, ...)` its inverse; likewise above.
+
+    A discrete family has no inverses.
+    """
 
     log_below: Callable[..., Array]
     log_above: Callable[..., Array]
@@ -42,7 +45,8 @@ def _symmetric(log_cdf: Callable[..., Array], inverse: Callable[..., Array]) -> 
     return located(log_cdf, lambda *a: log_cdf(*a[:-1], -a[-1]), inverse, lambda *a: -inverse(*a))
 
 
-def _by_survival(log_above: Callable[..., Array], from_above: Callable[..., Array]) -> Tails:
+def by_survival(log_above: Callable[..., Array], from_above: Callable[..., Array]) -> Tails:
+    """From the log of the survival function, and its inverse."""
     return Tails(
         lambda x, *a: log1mexp(log_above(x, *a)),
         log_above,
@@ -54,7 +58,7 @@ def _by_survival(log_above: Callable[..., Array], from_above: Callable[..., Arra
 def _folded(whole: Tails) -> Tails:
     from_above = whole.from_above
     assert from_above is not None
-    return _by_survival(
+    return by_survival(
         lambda x, *a: np.log(2) + whole.log_above(x, *a[:-1], 0, a[-1]),
         lambda log_p, *a: from_above(log_p - np.log(2), *a[:-1], 0, a[-1]),
     )
@@ -85,8 +89,8 @@ LOG_NORMAL = Tails(
     lambda log_p, loc, scale: np.exp(loc + scale * sp.ndtri_exp(log_p)),
     lambda log_p, loc, scale: np.exp(loc - scale * sp.ndtri_exp(log_p)),
 )
-EXPONENTIAL = _by_survival(lambda x, rate: -rate * x, lambda log_p, rate: -log_p / rate)
-WEIBULL = _by_survival(lambda x, k, scale: -((x / scale) ** k), lambda log_p, k, scale: scale * (-log_p) ** (1 / k))
+EXPONENTIAL = by_survival(lambda x, rate: -rate * x, lambda log_p, rate: -log_p / rate)
+WEIBULL = by_survival(lambda x, k, scale: -((x / scale) ** k), lambda log_p, k, scale: scale * (-log_p) ** (1 / k))
 GAMMA = _plain(
     lambda x, a, rate: sp.gammainc(a, rate * x),
     lambda x, a, rate: sp.gammaincc(a, rate * x),

@@ -101,10 +101,10 @@ def _score(value: Array, law: Law, model: TypedModel, batch: Batch) -> Array:
     base, family = law.base, family_of(law)
     args = [evaluate(arg, batch) for arg in base.args]
     if family.with_logit and (logit := _logit(base.args[-1], model, batch)) is not None:
-        scores = FORMULAS[family.with_logit].density(value, *args[:-1], logit)
+        scores = FORMULAS[family.with_logit].log_density(value, *args[:-1], logit)
         args[-1] = expit(logit)
     else:
-        scores = formulas_of(law).density(value, *args)
+        scores = formulas_of(law).log_density(value, *args)
     if family.multivariate:
         return scores
     lower, upper = (evaluate(end, batch) for end in support_of(law))

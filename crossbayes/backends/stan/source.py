@@ -3,7 +3,7 @@
 import math
 import textwrap
 
-from crossbayes.backends.printing import HEADER, helpers_used
+from crossbayes.backends.printing import HEADER, filled, helpers_used
 from crossbayes.errors import BackendError
 from crossbayes.models.ir.program import Cell, Define, Draw, Factor, Input, Observe, Program, shape_of_step
 from crossbayes.models.ir.transforms import Bounded, Simplex
@@ -249,7 +249,7 @@ class _Printer:
         rank = value.shape.rank
         shown = f"rows_of({self(value)})" if rank == 2 else self(value)
         count = f"size({shown}) * " if rank else ""
-        return DISTRIBUTIONS[dist.family].format(*map(self, dist.args), x=shown, n=count)
+        return filled(DISTRIBUTIONS[dist.family], dist.args, self, x=shown, n=count)
 
     def _atom(self, expr: Expr) -> str:
         text = self(expr)
@@ -298,7 +298,7 @@ class _Printer:
                 size = _size(expr.shape.axes[0].size)
                 vectors = [self(a) if r else f"rep_vector({self(a)}, {size})" for a, r in zip(args, ranks, strict=True)]
                 return f"inc_betas({', '.join(vectors)})"
-        return OPERATIONS[expr.op].format(*map(self, expr.args))
+        return filled(OPERATIONS[expr.op], expr.args, self)
 
     def _column(self, items: tuple[Expr, ...]) -> str:
         return f"[{', '.join(map(self, items))}]'"

@@ -7,6 +7,7 @@ from typing import Protocol
 from crossbayes.backends.processes.engines import Engine
 from crossbayes.evidence.estimate import Estimate
 from crossbayes.inference.fits import Fit
+from crossbayes.inference.methods import METHODS
 from crossbayes.inference.problem import Problem
 
 
@@ -15,8 +16,8 @@ class Finding:
     """One estimate, keyed by hypothesis, backend and method. The method is a row of `inference/methods.py`.
 
     `integral` is the log of the sum of the problem's parts, not yet divided by a region's prior mass. With `against`,
-    it is the log of that sum over another hypothesis's. `drawn_under` names the problems whose random numbers went into
-    it, which are run again if it raises an alarm. A `fit` supplies posterior summaries and draws.
+    it is the log of that sum divided by the other hypothesis's. `drawn_under` names the problems whose random numbers
+    went into it, which are run again if it raises an alarm. A `fit` supplies posterior summaries and draws.
     """
 
     hypothesis: str
@@ -26,6 +27,9 @@ class Finding:
     drawn_under: tuple[str, ...] = ()
     against: str | None = None
     fit: Fit | None = None
+
+    def __post_init__(self) -> None:
+        assert self.method in METHODS, f"{self.method} has no row in inference/methods.py"
 
     @classmethod
     def of(cls, fit: Fit) -> "Finding":

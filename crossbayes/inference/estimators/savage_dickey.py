@@ -113,5 +113,5 @@ def _kernel_density(problem: Problem, fit: Fit, null: Hypothesis) -> Estimate | 
         return None
     value = null.pins[name][position]
     batch = batch_of(problem.values)
-    log_prior = formulas_of(prior).density(np.array([value]), *(evaluate(arg, batch) for arg in prior.args))
+    log_prior = formulas_of(prior).log_density(np.array([value]), *(evaluate(arg, batch) for arg in prior.args))
     return kernel_density_ratio(sample.parameters[name].reshape(sample.chains, -1), value, float(log_prior[0]))

@@ -41,7 +41,7 @@ def invites_modes(hypothesis: Hypothesis) -> bool:
 
     dists = [*model.likelihoods.values(), *(parameter.prior for parameter in model.parameters.values())]
     repeated = any(count > 1 for dist in dists for expr in dist.expressions for count in uses(expr).values())
-    return repeated or any(family_of(dist).tails == "heavy" for dist in model.likelihoods.values())
+    return repeated or any(family_of(dist).decay == "heavy" for dist in model.likelihoods.values())
 
 
 def with_more_modes(cell: Cell, peaks: Peaks, which: Array, invited: bool) -> Array:

@@ -23,6 +23,8 @@ type Role = Literal[
 class Argument:
     """`domain` is what the checker allows. `role` is what it does, which guides the search for modes and the plots.
 
+    A "shape" is a shape parameter, such as degrees of freedom, and a "chance" a probability or its log odds.
+
     `axes` counts those that describe one outcome, and so never run over rows of data. Along them, an argument that
     `repeats` may be given as a single number.
     """
@@ -56,26 +58,22 @@ LISTED_VALUES = Support(-math.inf, math.inf, discrete=True, outcomes="values")
 
 @dataclass(frozen=True, kw_only=True)
 class Family:
-    """`tails` are heavy if they fall as a power, so that one far observation can make a mode. `log_tails` is needed to
-    truncate it. It is `smooth` if its density has no kink.
-
-    `dependence` ties the elements of one outcome: as shares of one, as correlated normals, or as counts with a total.
-    `noncentring` says how a draw follows from a standard one. An improper prior is x to the `power`. A family is
-    `dense_at_zero` if, as the prior of a scale, it does not keep that scale from zero. `with_logit` names the same
-    family with log odds for its chance. `pooled` names the family of the statistic to which its rows collapse.
-    """
+    """What is known of a family of distributions. The tests hold each trait against SciPy's density."""
 
     arguments: dict[str, Argument]
     support: Support
-    tails: Literal["light", "heavy"]
-    log_tails: LogTails | None
-    smooth: bool = True
+    decay: Literal["light", "heavy"]  # heavy if the density falls as a power, so that an outlier can make a mode
+    log_tails: LogTails | None  # log P(X <= x) and log P(X > x) as expressions; without them it cannot be truncated
+    smooth: bool = True  # its density has no kink
+    # What ties the elements of one outcome: nothing, a sum of one, a covariance, or a total count.
     dependence: Literal["none", "shares", "gaussian", "total"] = "none"
+    # How a draw follows from a standard one: "linear" is scale * raw, plus the location if there is one.
     noncentring: Literal["linear", "in the log", "cholesky"] | None = None
-    power: int | None = None
-    dense_at_zero: bool = False
-    with_logit: str | None = None
-    pooled: Literal["Normal", "Poisson", "Binomial", "BinomialLogit"] | None = None
+    power: int | None = None  # only for an improper prior, whose density is x to this power
+    dense_at_zero: bool = False  # whatever its arguments, its density does not vanish at a lower end of zero
+    with_logit: str | None = None  # the same family with log odds in place of its last argument
+    # The family of the sufficient statistic that the collapse pass puts in place of many rows.
+    collapses_to: Literal["Normal", "Poisson", "Binomial", "BinomialLogit"] | None = None
     internal: bool = False  # only the passes write it
 
     @property
@@ -109,24 +107,24 @@ _CHANCES = Argument("simplex", "chance", axes=1)
 
 
 def _family(
-    support: Support, weight: Literal["light", "heavy"], log_tails: LogTails | None, /, **arguments_and_traits: Any
+    support: Support, decay: Literal["light", "heavy"], log_tails: LogTails | None, /, **arguments_and_traits: Any
 ) -> Family:
     arguments = {name: each for name, each in arguments_and_traits.items() if isinstance(each, Argument)}
     traits = {name: each for name, each in arguments_and_traits.items() if name not in arguments}
-    return Family(arguments=arguments, support=support, tails=weight, log_tails=log_tails, **traits)
+    return Family(arguments=arguments, support=support, decay=decay, log_tails=log_tails, **traits)
 
 
-def _located(weight: Literal["light", "heavy"], log_tails: LogTails, /, **more: Any) -> Family:
+def _located(decay: Literal["light", "heavy"], log_tails: LogTails, /, **more: Any) -> Family:
     """On the real line, with `loc` and `scale` as its last arguments."""
-    return _family(REAL_LINE, weight, log_tails, **more, loc=_LOCATION, scale=_SCALE, noncentring="linear")
+    return _family(REAL_LINE, decay, log_tails, **more, loc=_LOCATION, scale=_SCALE, noncentring="linear")
 
 
-def _half(weight: Literal["light", "heavy"], log_tails: LogTails, /, **more: Any) -> Family:
-    return _family(NONNEGATIVE, weight, log_tails, **more, scale=_SCALE, noncentring="linear", dense_at_zero=True)
+def _half(decay: Literal["light", "heavy"], log_tails: LogTails, /, **more: Any) -> Family:
+    return _family(NONNEGATIVE, decay, log_tails, **more, scale=_SCALE, noncentring="linear", dense_at_zero=True)
 
 
 FAMILIES: dict[str, Family] = {
-    "Normal": _located("light", tails.symmetric(tails.normal), pooled="Normal"),
+    "Normal": _located("light", tails.symmetric(tails.normal), collapses_to="Normal"),
     "Cauchy": _located("heavy", tails.symmetric(tails.cauchy)),
     "StudentT": _located("heavy", tails.symmetric(tails.student), df=_SHAPE),
     "Laplace": _located("light", tails.symmetric(tails.laplace), smooth=False),
@@ -159,7 +157,7 @@ FAMILIES: dict[str, Family] = {
     "Exponential": _family(
         NONNEGATIVE,
         "light",
-        lambda x, rate: tails.from_above(call("neg", call("*", rate, x))),
+        lambda x, rate: tails.given_the_upper(call("neg", call("*", rate, x))),
         rate=_RATE,
         dense_at_zero=True,
     ),
@@ -176,7 +174,7 @@ FAMILIES: dict[str, Family] = {
     "Weibull": _family(
         POSITIVE,
         "light",
-        lambda x, shape, scale: tails.from_above(call("neg", call("**", call("/", x, scale), shape))),
+        lambda x, shape, scale: tails.given_the_upper(call("neg", call("**", call("/", x, scale), shape))),
         shape=_SHAPE,
         scale=_SCALE,
     ),
@@ -197,9 +195,9 @@ FAMILIES: dict[str, Family] = {
         noncentring="cholesky",
     ),
     "Multinomial": _family(UP_TO_N, "light", None, n=_TRIALS, p=_CHANCES, dependence="total"),
-    "Bernoulli": _family(BINARY, "light", None, p=_CHANCE, with_logit="BernoulliLogit", pooled="Binomial"),
+    "Bernoulli": _family(BINARY, "light", None, p=_CHANCE, with_logit="BernoulliLogit", collapses_to="Binomial"),
     "Binomial": _family(
-        UP_TO_N, "light", tails.binomial, n=_TRIALS, p=_CHANCE, with_logit="BinomialLogit", pooled="Binomial"
+        UP_TO_N, "light", tails.binomial, n=_TRIALS, p=_CHANCE, with_logit="BinomialLogit", collapses_to="Binomial"
     ),
     "BetaBinomial": _family(UP_TO_N, "light", None, n=_TRIALS, a=_SHAPE, b=_SHAPE),
     "Poisson": _family(
@@ -207,7 +205,7 @@ FAMILIES: dict[str, Family] = {
         "light",
         lambda k, rate: tails.gamma(tails.count_as_shape("+", k, 1), rate)[::-1],
         rate=Argument("nonnegative", "mean"),
-        pooled="Poisson",
+        collapses_to="Poisson",
     ),
     "NegativeBinomial": _family(
         COUNTS, "light", tails.negative_binomial, mean=Argument("positive", "mean"), shape=_SHAPE
@@ -223,8 +221,10 @@ FAMILIES: dict[str, Family] = {
     "Flat": _family(REAL_LINE, "heavy", None, power=0),
     "HalfFlat": _family(POSITIVE, "heavy", None, power=0, dense_at_zero=True),
     "Jeffreys": _family(POSITIVE, "heavy", None, power=-1, dense_at_zero=True),
-    "BernoulliLogit": _family(BINARY, "light", None, logit=_LOGIT, pooled="BinomialLogit", internal=True),
-    "BinomialLogit": _family(UP_TO_N, "light", None, n=_TRIALS, logit=_LOGIT, pooled="BinomialLogit", internal=True),
+    "BernoulliLogit": _family(BINARY, "light", None, logit=_LOGIT, collapses_to="BinomialLogit", internal=True),
+    "BinomialLogit": _family(
+        UP_TO_N, "light", None, n=_TRIALS, logit=_LOGIT, collapses_to="BinomialLogit", internal=True
+    ),
 }
 
 NAMED_FAMILIES = tuple(name for name, row in FAMILIES.items() if not row.internal)

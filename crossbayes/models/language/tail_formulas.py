@@ -15,7 +15,7 @@ def log_of(op: str, *args: Expr | float) -> Expr:
     return call("log", call(op, *args))
 
 
-def from_above(log_above: Expr) -> tuple[Expr, Expr]:
+def given_the_upper(log_above: Expr) -> tuple[Expr, Expr]:
     return call("log1mexp", log_above), log_above
 
 
@@ -30,7 +30,7 @@ def symmetric(log_below: Callable[..., Expr]) -> LogTails:
 
 def folded(log_below: Callable[..., Expr]) -> LogTails:
     """The positive half of a symmetric family."""
-    return lambda x, *args: from_above(
+    return lambda x, *args: given_the_upper(
         call("+", math.log(2), log_below(*args[:-1], call("neg", call("/", x, args[-1]))))
     )
 

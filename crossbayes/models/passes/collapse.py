@@ -45,7 +45,7 @@ def collapse(draft: Draft, form: Form) -> Draft:
 
 
 def _collapsed(step: Step, draft: Draft, fewest_rows: int) -> list[Step]:
-    if not (isinstance(step, Observe) and (pooled := family_of(step.dist).pooled) and draft.is_data(step.value)):
+    if not (isinstance(step, Observe) and (pooled := family_of(step.dist).collapses_to) and draft.is_data(step.value)):
         raise _CannotCollapseError
     observed = draft.by_set(step.value)
     if observed.ndim != 2 or len(observed) < fewest_rows:
