@@ -57,22 +57,27 @@ class Result:
             raise StudyError(f"There is no table {name!r}.", f"The tables are: {listing(tables)}.")
         return pd.DataFrame(plain_rows(tables[name or next(iter(tables))](self.record)))
 
+    def _as_attribute(self, table: str) -> Any:
+        if table not in self._kind.tables:
+            raise AttributeError(f"A {self.kind} has no {table}. Its tables are: {listing(self._kind.tables)}.")
+        return self.table(table)
+
     @property
     def hypotheses(self) -> Any:
         """The headline of each hypothesis, indexed by its name."""
-        return self.table("hypotheses").set_index("hypothesis")
+        return self._as_attribute("hypotheses").set_index("hypothesis")
 
     @property
     def estimates(self) -> Any:
-        return self.table("estimates")
+        return self._as_attribute("estimates")
 
     @property
     def posterior(self) -> Any:
-        return self.table("posterior")
+        return self._as_attribute("posterior")
 
     @property
     def checks(self) -> Any:
-        return self.table("checks")
+        return self._as_attribute("checks")
 
     def draws(self, backend: str | None = None, hypothesis: str | None = None) -> Any:
         """An xarray DataTree for ArviZ: by default the first backend's, under the unconstrained hypothesis."""

@@ -11,7 +11,7 @@ from crossbayes.api.result import Result
 from crossbayes.errors import StudyError
 from crossbayes.results.folders import manifest_of
 from crossbayes.results.records.simulation import SimulationRecord
-from crossbayes.results.store import Contents
+from crossbayes.results.store import SIMULATED_DATA, Contents
 from crossbayes.runners.execution.tasks import TaskResult
 from crossbayes.runners.simulation import saved
 from crossbayes.runners.simulation.design import Experiment
@@ -74,7 +74,7 @@ def simulate(
     loaded = _loaded(study, Overrides(backends, seed, constants or {}, table, data), design)
     experiment = Experiment.of(loaded, design, under, watch)
     earlier = manifest_of(runner.folder) if runner.folder else {}
-    save_data = save_data or (earlier.get("job") == experiment.identity and "data.csv" in earlier["files"])
+    save_data = save_data or (earlier.get("job") == experiment.identity and SIMULATED_DATA in earlier["files"])
     if save_data:
         if out is None:
             raise StudyError(
@@ -85,7 +85,7 @@ def simulate(
 
     def finish(results: list[TaskResult], seconds: float) -> Contents[SimulationRecord]:
         record = simulation_record(experiment, results, seconds)
-        extra = {"data.csv": partial(saved.write_data, experiment, record["n"])} if save_data else {}
+        extra = {SIMULATED_DATA: partial(saved.write_data, experiment, record["n"])} if save_data else {}
         return Contents("simulation", record, extra=extra)
 
     work = Workload(experiment.identity, tasks, len(tasks), sum(task.size for task in tasks), "data sets")

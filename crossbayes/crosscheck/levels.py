@@ -14,7 +14,7 @@ from crossbayes.crosscheck.checks import Check
 from crossbayes.crosscheck.comparisons import Comparison
 from crossbayes.crosscheck.density import check_density, points_to_test
 from crossbayes.crosscheck.derivatives import check_gradient, check_jacobian
-from crossbayes.crosscheck.support import check_support
+from crossbayes.crosscheck.support import check_bounds_kept, check_support
 from crossbayes.evidence.estimate import Estimate
 from crossbayes.evidence.health import WORST_R_HAT
 from crossbayes.inference.estimators.protocol import Finding, first_fit
@@ -72,6 +72,7 @@ def density_level(part: Part, backend: str, model: Model, draws: Array | None, d
         checks.append(check_jacobian(backend, model, cell, problem.name, few))
         if backend != REFERENCE:
             checks.append(check_gradient(backend, model, problem.name, few, rounding))
+            checks += check_bounds_kept(backend, model, cell, problem.name, points)
     if backend == REFERENCE and not part.form.noncentred:
         checks += check_support(problem, cell, points[: count // 2] if cell.states is None else points)
     return checks, rounding

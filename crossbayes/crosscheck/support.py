@@ -1,4 +1,4 @@
-"""The density level, continued: the cells against the hypothesis as written. Only the reference sees these faults."""
+"""The density level, continued: whether a program covers exactly the values that its hypothesis allows."""
 
 import math
 from collections.abc import Iterator
@@ -8,14 +8,16 @@ import numpy as np
 from scipy.special import bdtr, bdtrc, ndtri
 
 from crossbayes.arrays import Array, Batch
+from crossbayes.backends.protocol import Model
 from crossbayes.backends.reference.interpreter import parameters_at
 from crossbayes.backends.reference.prior import draw_as_written
 from crossbayes.backends.reference.written import log_terms, satisfies
 from crossbayes.backends.registry import REFERENCE
 from crossbayes.crosscheck.checks import SHARED, Check
+from crossbayes.errors import listing
 from crossbayes.inference.prior_mass import inside_as_written
 from crossbayes.inference.problem import Problem
-from crossbayes.models.ir.coordinates import constrain
+from crossbayes.models.ir.coordinates import complete, constrain
 from crossbayes.models.ir.model import Hypothesis
 from crossbayes.models.ir.program import Cell
 from crossbayes.models.language.evaluate import evaluate
@@ -81,6 +83,23 @@ def check_support(problem: Problem, cell: Cell, points: Array) -> Iterator[Check
             0,
             f"{missed} bounds of the program cut off values that {hypothesis.name} allows.",
         )
+
+
+def check_bounds_kept(backend: str, model: Model, cell: Cell, hypothesis: str, points: Array) -> Iterator[Check]:
+    """A backend that ignored a region's bounds would have the right density at every value, and the wrong integral."""
+    if not (narrowed := [draw for draw in cell.program.draws if draw.bounds and cell.size_of(draw)]):
+        return
+    batch, strays = complete(cell, model.values(points)), list[str]()
+    for draw in narrowed:
+        value, (lower, upper) = batch[draw.name], (evaluate(end, batch) for end in draw.transform.ends)
+        with np.errstate(invalid="ignore"):
+            slack = 1e-9 * (1 + np.abs(value))
+            strays += [draw.term.name] if ((value < lower - slack) | (value > upper + slack)).any() else []
+    message = (
+        f"{backend} lets {listing(dict.fromkeys(strays))} leave its bounds. Likely cause: a bound that is ignored."
+    )
+    failure = ((backend,), message) if strays else ()
+    yield Check("density", "bounds", hypothesis, (backend,), len(strays), 0, not strays, *failure)
 
 
 def _edges(cell: Cell, point: Array) -> list[tuple[int, int]]:

@@ -12,19 +12,21 @@ from crossbayes.evidence.reasons import Reason
 from crossbayes.inference.estimators.protocol import Finding
 from crossbayes.models.ir.model import Hypothesis
 from crossbayes.results.outcome import Outcome
-from crossbayes.results.records.common import LogBayesFactor, Real
+from crossbayes.results.records.common import LogRatio, Real, Reliability
 from crossbayes.results.records.run import EstimateRow, FamilyRow, HypothesisRow
 
 _NO_ESTIMATE = Estimate(math.nan, math.inf, Reason("no_estimate", "no backend gave an estimate"))
 
 
-def bayes_factor_row(log_bf: Estimate, is_denominator: bool = False) -> LogBayesFactor:
-    """The denominator's own is exactly one, though it shares the doubts about its evidence."""
-    value, error = (0.0, 0.0) if is_denominator else (log_bf.value, log_bf.stated_error)
-    row: LogBayesFactor = {"log_bf": value, "error": error, "reliable": log_bf.reliable}
-    if log_bf.reason:
-        row["reason"], row["reason_code"] = log_bf.reason.text, log_bf.reason.code
-    return row
+def log_ratio(log_bf: Estimate, is_denominator: bool = False) -> LogRatio:
+    """The denominator's own is exactly one, whatever the doubts about its evidence."""
+    return {"log_bf": 0.0, "error": 0.0} if is_denominator else {"log_bf": log_bf.value, "error": log_bf.stated_error}
+
+
+def reliability(estimate: Estimate) -> Reliability:
+    if estimate.reason is None:
+        return {"reliable": True}
+    return {"reliable": False, "reason": estimate.reason.text, "reason_code": estimate.reason.code}
 
 
 def _probability(log_value: Estimate | None) -> tuple[Real, Real]:
@@ -82,9 +84,10 @@ class Headline:
                 "backend": each.backend,
                 "method": each.method,
                 "hypothesis": each.hypothesis,
-                **bayes_factor_row(log_bf, each.hypothesis == self.denominator),
+                **log_ratio(log_bf, each.hypothesis == self.denominator),
                 "log_evidence": None if each.against else value.value,
                 "log_evidence_error": None if each.against else value.stated_error,
+                **reliability(log_bf),
             }
             if each.fit:
                 row["remedies"] = each.fit.remedies
@@ -145,11 +148,12 @@ class Headline:
         )
         return {
             "statement": hypothesis.text,
-            **bayes_factor_row(log_bf, name == below),
+            **log_ratio(log_bf, name == below),
             "log_evidence": evidence.value,
             "log_evidence_error": evidence.stated_error,
             "method": best.method if best else None,
             "backend": best.backend if best else None,
+            **reliability(log_bf),
             "category": None if name == below or math.isnan(log_bf.value) else jeffreys_category(log_bf.value),
             "within": within.get(name),
             "prior_probability": prior[name],
@@ -188,5 +192,5 @@ class Headline:
                 log_bf = Estimate(math.nan, 0.0, Reason("no_estimate", "one side has no prior probability"))
             else:
                 log_bf = inclusion_bayes_factor({name: self._log_evidence(name) for name in prior}, prior, members)
-            rows[family] = {"members": members, **bayes_factor_row(log_bf)}
+            rows[family] = {"members": members, **log_ratio(log_bf), **reliability(log_bf)}
         return rows

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,6 +14,7 @@ from crossbayes.results.folders import MANIFEST, Writer, manifest_of, write_fold
 from crossbayes.results.records.common import FORMAT
 from crossbayes.results.records.run import PriorCurve
 
+SIMULATED_DATA = "data.csv"
 _STUDY_FILES = ("study.yaml", "data/")
 
 
@@ -99,7 +101,7 @@ def write_contents(contents: Contents[Any], shown: Mapping[str, Writer], folder:
 
 
 def read_contents(folder: Path, kinds: Collection[str]) -> Contents[Any]:
-    """Everything is read at once, so the result outlives its folder."""
+    """All but simulated data is read at once, so the result outlives its folder."""
     manifest = manifest_of(folder)
     if (kind := str(manifest.get("crossbayes"))) not in kinds:
         raise StudyError(f"{folder} is not the result of a run.", "Name the folder that was given to --out.")
@@ -125,7 +127,9 @@ def _read(folder: Path, kind: str, files: list[str], draws: list[dict[str, str]]
 
     record = json.loads(texts(record_file(kind))[record_file(kind)])
     if kind != "run":
-        return Contents(kind, record)
+        data = (folder / SIMULATED_DATA).absolute()  # it may be gigabytes, so it is copied only if the result is saved
+        kept = {SIMULATED_DATA: partial(shutil.copyfile, data)} if data.is_file() and not data.is_symlink() else {}
+        return Contents(kind, record, extra=kept)
     import xarray
 
     study, priors = texts(*_STUDY_FILES), json.loads(texts("priors.json")["priors.json"])

@@ -48,6 +48,7 @@ def test_the_plugin_passes_without_a_fault():
     [
         ("dropped constant", "value", ["a constant -0.693", "the prior of sigma", "normalising constant"]),
         ("missing Jacobian", "jacobian", ["Jacobian"]),
+        ("ignored bound", "bounds", ["lets mu leave its bounds"]),
         ("variance for sd", "value", ["the likelihood of y", "parameterisation"]),
         ("rate for scale", "value", ["the prior of spread"]),
         ("swapped arguments", "value", ["the prior of spread"]),

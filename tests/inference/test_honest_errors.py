@@ -141,3 +141,16 @@ def test_a_grid_whose_mode_lies_on_a_finer_one_keeps_its_share():
     sides = [np.exp(2 - 2 * side * y) * stats.norm.cdf(side * y - 2) for side in (-1, 1)]
     record = run(study({"b[4]": "Laplace(0, 0.5)"}, {"y": "Normal(b, 1)"}, data={"y": y}))
     assert_evidence(record, {"H1": np.log(sum(sides)).sum()})
+
+
+@pytest.mark.parametrize("bound", [-20, -30, -40])
+def test_a_truncation_so_far_out_that_its_mass_cancels_the_density(bound):
+    """At the bound, density over mass is exp(m - bound), whose mean under a standard normal m has a closed form."""
+    source = study(
+        {"m": "Normal(0, 1)"},
+        {"y": f"Truncated(Gumbel(m, 1), upper={bound})"},
+        {"H0": "m == 0", "H1": "unconstrained"},
+        {"y": [bound]},
+    )
+    for row, want in zip(run(source)["hypotheses"].values(), (-bound, 0.5 - bound), strict=True):
+        assert abs(row["log_evidence"] - want) <= 3 * float(row["log_evidence_error"]) + 1e-9

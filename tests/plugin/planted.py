@@ -19,6 +19,7 @@ SLIPS = {
         "dist.TruncatedNormal(0.0, 1.0, low=0.0))\n    numpyro.factor('sigma__prior', -jnp.log(2.0)",
     ),
     "missing Jacobian": ('numpyro.factor(f"{name}__jacobian", ', 'numpyro.factor(f"{name}__jacobian", 0 * '),
+    "ignored bound": ("has_lower, has_upper = jnp.isfinite(lower)", "has_lower, has_upper = jnp.isnan(lower)"),
     "variance for sd": ("[group_index], sigma)", "[group_index], sigma**2)"),
     "rate for scale": ("dist.Gamma(3.0, 2.0)", "dist.Gamma(3.0, 1 / 2.0)"),
     "swapped arguments": ("dist.Gamma(3.0, 2.0)", "dist.Gamma(2.0, 3.0)"),

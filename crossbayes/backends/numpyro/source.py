@@ -2,7 +2,6 @@
 
 from crossbayes.backends.printing import HEADER, PythonPrinter, filled, helpers_used
 from crossbayes.models.ir.program import Define, Draw, Factor, Observe, Program, Step
-from crossbayes.models.ir.transforms import Bounded
 from crossbayes.models.language.expressions import Distribution, Expr, Name
 from crossbayes.models.language.laws import family_of
 
@@ -162,7 +161,7 @@ def _statement(step: Step, show: PythonPrinter) -> str:
         return "" if size is None else f"({show(size)},)"
 
     match step:
-        case Draw(name, size, prior, _, Bounded((lower, upper), narrowed=True)):
+        case Draw(name, size, prior, _, (lower, upper)):
             arguments = filter(None, [distribution(prior), show(lower), show(upper), shape(size)])
             return f'{name} = restricted("{name}", {", ".join(arguments)})'
         case Draw(name, size, prior):

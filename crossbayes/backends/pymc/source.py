@@ -2,7 +2,6 @@
 
 from crossbayes.backends.printing import HEADER, PythonPrinter, filled, helpers_used
 from crossbayes.models.ir.program import Define, Draw, Factor, Observe, Program, Step
-from crossbayes.models.ir.transforms import Bounded
 from crossbayes.models.language.expressions import Distribution, Expr, Name
 
 # A class and its keywords. The variable's name is put first, or `.dist` after the class.
@@ -115,7 +114,7 @@ def _statement(step: Step, show: PythonPrinter, inputs: list[str]) -> str:
         return [] if size is None else [f"shape=({show(size)},)"]
 
     match step:
-        case Draw(name, size, prior, _, Bounded((lower, upper), narrowed=True)):
+        case Draw(name, size, prior, _, (lower, upper)):
             return f'{name} = restricted("{name}", {", ".join([call(prior), show(lower), show(upper), *shape(size)])})'
         case Draw(name, size, prior):
             return f"{name} = {call(prior, name, *shape(size))}"

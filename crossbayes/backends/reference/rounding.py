@@ -104,7 +104,7 @@ def cancelled(model: TypedModel, batch: Batch, here: bool = False) -> Array:
         if family_of(dist).discrete and not lists_its_values(dist):
             large.append(("outcome", batch[name]))
         if isinstance(dist, Truncated):
-            size = size + total(np.broadcast_to(1.0, batch[name].shape) * _tail_areas_over_mass(dist, batch))
+            size = size + total(np.broadcast_to(1.0, batch[name].shape) * _cancelled_in_truncation(dist, batch))
         for role, value in large:
             value = np.minimum(np.abs(value), LARGE if here and role in formulas_of(dist).stable else np.inf)
             repeats = max(np.prod(batch[name].shape[:-1]) / np.prod(value.shape[:-1]), 1)
@@ -112,10 +112,12 @@ def cancelled(model: TypedModel, batch: Batch, here: bool = False) -> Array:
     return size
 
 
-def _tail_areas_over_mass(dist: Law, batch: Batch) -> Array:
-    """A truncation's mass is a difference of tail areas, and loses digits if it is far smaller than they are."""
+def _cancelled_in_truncation(dist: Law, batch: Batch) -> Array:
+    """The mass is a difference of tail areas, and loses digits if it is far smaller than they are. Far out in a tail,
+    its log also cancels nearly all of the log density."""
     args = [evaluate(arg, batch) for arg in dist.base.args]
     lower, upper = (evaluate(end, batch) for end in support_of(dist))
     least, most = (evaluate(end, batch) for end in support_of(dist.base))
     area = np.minimum(log_mass(tails_of(dist), args, least, upper), log_mass(tails_of(dist), args, lower, most))
-    return np.nan_to_num(np.exp(area - log_mass(tails_of(dist), args, lower, upper)), posinf=0)
+    mass = log_mass(tails_of(dist), args, lower, upper)
+    return np.nan_to_num(np.exp(area - mass) - 2 * mass, posinf=0)

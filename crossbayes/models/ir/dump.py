@@ -30,7 +30,7 @@ def _transform(transform: Transform) -> str:
 
 def line_of(step: Step | Noise) -> str:
     match step:
-        case Draw(_, _, prior, term, transform):
+        case Draw(_, _, prior, term, transform=transform):
             return f"draw {_declared(step)} ~ {text_of(prior)} {_transform(transform)}  # {term}"
         case Define(name, expr):
             return f"define {name}: {_type(expr.shape)} = {text_of(expr)}"

@@ -50,6 +50,8 @@ class Draw:
     transform: Transform
     axis: Axis | None = field(default=None, compare=False, repr=False)  # if it is a whole vector of the model
 
+    __match_args__ = ("name", "size", "prior", "term", "bounds")  # what a printer must tell apart
+
     @property
     def bounds(self) -> tuple[Expr, Expr] | None:
         """Those that narrow the prior's support, if any do."""
@@ -98,7 +100,7 @@ type Recovery = Noise | Define
 
 def expressions_of(step: Step | Noise) -> tuple[Expr, ...]:
     match step:
-        case Draw(_, size, prior, _, transform):
+        case Draw(_, size, prior, transform=transform):
             return (*(() if size is None else (size,)), *prior.args, *transform.ends)
         case Observe(_, value, dist):
             return (value, *dist.args)
@@ -112,7 +114,7 @@ def map_step[S: Step | Noise](step: S, change: Callable[[Expr], Expr]) -> S:
     """The step with each of its expressions changed."""
     changed: Step | Noise
     match cast("Step | Noise", step):
-        case Draw(name, size, prior, term, transform, axis):
+        case Draw(name, size, prior, term, transform=transform, axis=axis):
             changed = Draw(name, size and change(size), prior.map(change), term, transform.map(change), axis)
         case Observe(name, value, dist, term, subtracted):
             changed = Observe(name, change(value), dist.map(change), term, subtracted)

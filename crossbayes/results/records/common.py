@@ -22,9 +22,13 @@ class Reliability(TypedDict):
     reason_code: NotRequired[ReasonCode]
 
 
-class LogBayesFactor(Reliability):
+class LogRatio(TypedDict):
     log_bf: Real
     error: Real
+
+
+class LogBayesFactor(LogRatio, Reliability):
+    pass
 
 
 class CheckRow(TypedDict):

@@ -35,6 +35,11 @@ def _probabilities(record: CalibrationRecord) -> TidyRows:
     ]
 
 
+def _tests(record: CalibrationRecord) -> TidyRows:
+    columns = ("backend", "test", "quantity", "datasets", "value", "error", "p", "passed", "shape")
+    return [{key: test.get(key) for key in columns if key in test} for test in record["tests"]]
+
+
 def _ranks(record: CalibrationRecord) -> TidyRows:
     return [
         {"backend": backend, "quantity": name, "rank": share}
@@ -49,7 +54,7 @@ SIMULATION_TABLES: dict[str, Callable[[SimulationRecord], TidyRows]] = {
     "datasets": _datasets,
 }
 CALIBRATION_TABLES: dict[str, Callable[[CalibrationRecord], TidyRows]] = {
-    "tests": lambda record: record["tests"],
+    "tests": _tests,
     "probabilities": _probabilities,
     "ranks": _ranks,
 }

@@ -20,7 +20,7 @@ from crossbayes.inference.inquiry import Inquiry
 from crossbayes.inference.problem import Problem
 from crossbayes.models.checker.check import check_model
 from crossbayes.models.passes.draft import Form
-from crossbayes.results.bayes_factors import bayes_factor_row
+from crossbayes.results.bayes_factors import log_ratio, reliability
 from crossbayes.results.records.run import CurvePoint, CurveRow
 from crossbayes.studies.load import Study, with_constants
 
@@ -53,10 +53,12 @@ def curve(points: Iterable[Point], sampler: Engine | None, form: Form, notify: N
         found = {problem.name: cheapest_fit(problem, sampler) for problem in inquiry.listed_problems}
         below, rows = inquiry.denominator, dict[str, CurveRow]()
         for name, (evidence, fit) in found.items():
+            log_bf = log_bayes_factor(evidence, found[below][0], below)
             rows[name] = {
-                **bayes_factor_row(log_bayes_factor(evidence, found[below][0], below), name == below),
+                **log_ratio(log_bf, name == below),
                 "backend": fit.backend if fit else None,
                 "method": fit.method if fit else None,
+                **reliability(log_bf),
             }
         yield {"at": at, "hypotheses": rows}
 

@@ -43,6 +43,7 @@ def test_t_tests_match_the_exact_integral_on_their_saved_data(tmp_path):
     (tmp_path / "plan.yaml").write_text("model: jzs_two_sample")
     options = ["--under", "H1", "--at", "delta=0.5,sigma=2", "--at", "mu=10", "--n", 30, "--datasets", 300]
     record = command_json("simulate", tmp_path / "plan.yaml", *options, "--out", tmp_path / "out", "--save-data")
+    crossbayes.load(tmp_path / "out").save(tmp_path / "out")  # which must keep the data
     x1, x2 = saved(tmp_path / "out", "x1"), saved(tmp_path / "out", "x2")
     assert record["log_bf"]["H1"] == pytest.approx(list(map(jzs, x1, x2)), abs=1e-5)
     assert np.logaddexp(record["log_bf"]["H+"], record["log_bf"]["H-"]) - np.log(2) == pytest.approx(
