@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from crossbayes.errors import StudyError
+from crossbayes.backends.native import FlatPrior
+from crossbayes.errors import StudyError, listing
 from crossbayes.evidence.estimate import Estimate
 from crossbayes.evidence.probabilities import jeffreys_category, log_bayes_factor
 from crossbayes.inference.hand_written import evidence_of, posterior_of, scoring
@@ -15,13 +16,17 @@ from crossbayes.reports.wording import bayes_factor_text, with_error
 
 @dataclass(frozen=True, repr=False)
 class LogEvidence:
-    """The log marginal likelihood and its standard error. `reason` says why it is unreliable, if it is."""
+    """The log marginal likelihood and its standard error. `reason` says why it is unreliable, if it is.
+
+    With `improper` priors it has an arbitrary constant, which cancels only against a model with the same ones.
+    """
 
     log_evidence: float
     error: float
     reason: str | None
     points: int
     warnings: tuple[str, ...]
+    improper: tuple[FlatPrior, ...] = ()
 
     @property
     def reliable(self) -> bool:
@@ -94,11 +99,13 @@ def log_evidence(
             vectorized=vectorized,
         )
         found = evidence_of(native, precision, seed)
-    estimate = found.estimate
-    for note in (*native.warnings, *([f"This evidence is unreliable: {estimate.reason}."] if estimate.reason else [])):
+    estimate, notes = found.estimate, native.warnings
+    if names := listing(prior.name for prior in native.improper):
+        notes = (f"The prior of {names} is improper: compare this evidence only with a model that shares it.", *notes)
+    for note in (*notes, *([f"This evidence is unreliable: {estimate.reason}."] if estimate.reason else [])):
         warnings.warn(note, RuntimeWarning, stacklevel=2)
     reason = estimate.reason.text if estimate.reason else None
-    return LogEvidence(estimate.value, estimate.stated_error, reason, found.points, native.warnings)
+    return LogEvidence(estimate.value, estimate.stated_error, reason, found.points, notes, native.improper)
 
 
 def bayes_factor(first: LogEvidence, second: LogEvidence) -> BayesFactor:
@@ -108,4 +115,7 @@ def bayes_factor(first: LogEvidence, second: LogEvidence) -> BayesFactor:
     log_bf = log_bayes_factor(
         Estimate(first.log_evidence, first.error), Estimate(second.log_evidence, second.error), ""
     )
+    if unshared := sorted({prior.name for prior in {*first.improper} ^ {*second.improper}}):
+        reason = f"the models do not share the improper prior of {listing(unshared)}, so the value is arbitrary"
+        return BayesFactor(log_bf.value, math.inf, reason)
     return BayesFactor(log_bf.value, log_bf.error, first.reason or second.reason)

@@ -7,15 +7,25 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from crossbayes.arrays import Array, Batch
-from crossbayes.errors import CrossbayesError, Place, StudyError, listing, suggestion
+from crossbayes.errors import CrossbayesError, Place, StudyError, suggestion
 from crossbayes.models.language.labels import Labels
 
 type Given = Mapping[str, Array | Labels]
+type FlatRange = Literal["all numbers", "positive numbers", "another range"]
+
+
+@dataclass(frozen=True)
+class FlatPrior:
+    """An improper prior: the density 1 for each element of a parameter, over a range without end."""
+
+    name: str
+    elements: int
+    over: FlatRange
 
 
 @dataclass(frozen=True)
@@ -28,6 +38,7 @@ class NativePosterior:
     scales: tuple[int, ...] = ()
     divergences: int = 0
     warnings: tuple[str, ...] = ()
+    improper: tuple[FlatPrior, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -55,12 +66,6 @@ class Probes:
             if forms[name].size == sizes.get(name, 0) * self.count
         }
         return fitting if fitting.keys() == sizes.keys() == self.whole.keys() else None
-
-
-def improper_warning(names: Collection[str]) -> tuple[str, ...]:
-    if not names:
-        return ()
-    return (f"The prior of {listing(names)} is improper: compare this evidence only with a model that shares it.",)
 
 
 def lacking(name: str, known: Collection[str], file: Path) -> StudyError:

@@ -11,7 +11,8 @@ from crossbayes.evidence.bridge.estimator import Posterior
 from crossbayes.evidence.diagnostics import mcse_mean
 from crossbayes.evidence.reasons import Reason
 
-_BEYOND_DOUBT = 7.0  # standard errors
+BEYOND_DOUBT = 7.0  # standard errors
+WRONG_DRAWS = Reason("wrong_draws", "the draws do not follow this density")
 
 
 def stein_means(x: Array, gradient: Array) -> tuple[Array, Array]:
@@ -40,8 +41,4 @@ def stein_doubt(posterior: Posterior) -> Reason | None:
         return None
     with np.errstate(all="ignore"):
         means, errors = stein_means(posterior.points, posterior.gradient)
-    return (
-        Reason("wrong_draws", "the draws do not follow this density")
-        if (np.abs(means) > _BEYOND_DOUBT * errors).any()
-        else None
-    )
+    return WRONG_DRAWS if (np.abs(means) > BEYOND_DOUBT * errors).any() else None

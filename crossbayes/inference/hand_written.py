@@ -4,6 +4,7 @@ import math
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,8 @@ from crossbayes.backends.native import NativePosterior
 from crossbayes.backends.protocol import rejecting
 from crossbayes.errors import StudyError
 from crossbayes.evidence.bridge.estimator import Bridge, Posterior, bridge
-from crossbayes.evidence.estimate import Estimate
 from crossbayes.evidence.health import health_of
-from crossbayes.evidence.stein import stein_doubt
+from crossbayes.evidence.stein import BEYOND_DOUBT, WRONG_DRAWS, stein_doubt
 from crossbayes.models.ir.transforms import between, unbounded
 
 _FEWEST_DRAWS = 100
@@ -148,8 +148,5 @@ def evidence_of(native: NativePosterior, precision: float, seed: int) -> Bridge:
         scales=native.scales,
         precision=math.inf if doubt else precision,
     )
-    return Bridge(
-        Estimate(found.estimate.value, found.estimate.error, doubt or found.estimate.reason),
-        found.points,
-        found.efficiency,
-    )
+    doubt = doubt or found.estimate.reason or (WRONG_DRAWS if abs(found.misfit) > BEYOND_DOUBT else None)
+    return replace(found, estimate=replace(found.estimate, reason=doubt))

@@ -155,3 +155,41 @@ def test_a_bayes_factor_carries_both_errors_and_either_flag():
     with pytest.warns(RuntimeWarning, match="chains disagree"):
         flagged = crossbayes.log_evidence(log_density, apart, **bounds)
     assert not crossbayes.bayes_factor(one, flagged).reliable
+
+
+@pytest.mark.parametrize("factor", [0.7, 1.5])
+def test_draws_of_the_wrong_width_are_flagged_without_a_gradient(factor):
+    draws = factor * np.random.default_rng(0).standard_normal((4, 1000, 3))
+    with pytest.warns(RuntimeWarning, match="do not follow"):
+        assert not crossbayes.log_evidence(lambda x: -np.square(x).sum(axis=1) / 2, draws, vectorized=True).reliable
+
+
+def test_a_wall_that_the_bounds_do_not_state_is_no_sign_of_wrong_draws():
+    draws = np.sort(np.random.default_rng(0).standard_normal((4, 1000, 2)))
+
+    def ordered(x):
+        return np.where(x[:, 0] < x[:, 1], stats.norm.logpdf(x).sum(axis=1), -np.inf)
+
+    evidence = crossbayes.log_evidence(ordered, draws, vectorized=True)
+    assert evidence.reliable
+    assert abs(evidence.log_evidence - np.log(0.5)) < 5 * evidence.error < 0.02
+
+
+def test_an_improper_prior_must_be_shared_by_both_models():
+    def evidence(prior):
+        def model():
+            numpyro.sample("y", dist.Normal(numpyro.sample("m", prior), 1.0), obs=2.5)
+
+        return crossbayes.log_evidence(model, sampled(model))
+
+    with pytest.warns(RuntimeWarning, match="prior of m is improper"):
+        masked = evidence(dist.Normal(0, 1).mask(False))
+    with pm.Model() as model:
+        pm.Normal("y", pm.Flat("m"), 2, observed=2.5)
+        draws = pm.sample(chains=2, cores=1, random_seed=1, nuts_sampler="pymc", progressbar=False)
+    with pytest.warns(RuntimeWarning, match="prior of m is improper"):
+        shared = crossbayes.bayes_factor(masked, crossbayes.log_evidence(model, draws))
+    assert shared.reliable
+    assert abs(shared.log_bf) < 5 * shared.error < 0.006  # a normal density integrates to one over its mean
+    arbitrary = crossbayes.bayes_factor(evidence(dist.Normal(0, 1)), masked)
+    assert ("improper prior of m" in arbitrary.reason, arbitrary.error) == (True, np.inf)

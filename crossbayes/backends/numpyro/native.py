@@ -10,17 +10,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
 from numpyro import handlers
-from numpyro.distributions import ImproperUniform
+from numpyro.distributions import ImproperUniform, MaskedDistribution, constraints
 from numpyro.distributions.transforms import biject_to
 from numpyro.infer.util import log_density, potential_energy
 
 from crossbayes.arrays import Array
 from crossbayes.backends.native import (
+    FlatPrior,
+    FlatRange,
     Given,
     NativePosterior,
     NativeScores,
     Probes,
-    improper_warning,
     python_model,
     users_code,
 )
@@ -125,14 +126,28 @@ def native_posterior(model: Any, mcmc: Any, args: tuple[Any, ...], kwargs: dict[
         return rejecting(value), slope
 
     divergences = int(np.sum(mcmc.get_extra_fields().get("diverging", 0)))
-    flat_sites = [
-        name
+    improper = tuple(
+        FlatPrior(name, np.size(site["value"]), _range_of(site["fn"].support))
         for name, site in sites.items()
-        if isinstance(getattr(site["fn"], "base_dist", site["fn"]), ImproperUniform)
-    ]
-    return NativePosterior(
-        points, lambda at: gradient(at)[0], gradient, scales, divergences, improper_warning(flat_sites)
+        if _is_flat(site["fn"])
     )
+    return NativePosterior(points, lambda at: gradient(at)[0], gradient, scales, divergences, improper=improper)
+
+
+def _is_flat(prior: Any) -> bool:
+    """A masked prior scores nothing, which is how NumPyro's manual writes an improper one."""
+    if isinstance(prior, MaskedDistribution) and not np.all(prior._mask):
+        return True
+    return isinstance(prior, ImproperUniform) or (hasattr(prior, "base_dist") and _is_flat(prior.base_dist))
+
+
+def _range_of(support: Any) -> FlatRange:
+    while hasattr(support, "base_constraint"):
+        support = support.base_constraint
+    if support == constraints.real:
+        return "all numbers"
+    from_zero = np.all(getattr(support, "lower_bound", np.nan) == 0) and not hasattr(support, "upper_bound")
+    return "positive numbers" if from_zero else "another range"
 
 
 def native_scores(file: Path, given: Given, probes: Probes) -> NativeScores:

@@ -12,11 +12,12 @@ from pytensor.graph import ancestors, graph_replace
 
 from crossbayes.arrays import Array
 from crossbayes.backends.native import (
+    FlatPrior,
+    FlatRange,
     Given,
     NativePosterior,
     NativeScores,
     Probes,
-    improper_warning,
     python_model,
     users_code,
 )
@@ -66,7 +67,21 @@ def native_posterior(model: Any, draws: Any) -> NativePosterior:
     statistics = draws.get("sample_stats", {})
     divergences = int(statistics["diverging"].sum()) if "diverging" in statistics else 0
     points = np.array(rows).reshape(*shape, -1)
-    return NativePosterior(points, lambda at: gradient(at)[0], gradient, tuple(scales), divergences, _warnings(model))
+    flat = tuple(
+        FlatPrior(variable.name, value[0, 0].size, _range_of(model, variable))
+        for variable, value in zip(model.free_RVs, values, strict=True)
+        if isinstance(variable.owner.op, pm.Flat | pm.HalfFlat)
+    )
+    return NativePosterior(
+        points, lambda at: gradient(at)[0], gradient, tuple(scales), divergences, _warnings(model), flat
+    )
+
+
+def _range_of(model: Any, variable: Any) -> FlatRange:
+    transform = getattr(model.rvs_to_transforms[variable], "name", None)
+    if transform == "log" or (transform is None and isinstance(variable.owner.op, pm.HalfFlat)):
+        return "positive numbers"
+    return "another range" if transform else "all numbers"
 
 
 def _check_usable(model: Any, draws: Any) -> None:
@@ -102,13 +117,9 @@ def _is_narrowed(model: Any, variable: Any) -> bool:
 
 
 def _warnings(model: Any) -> tuple[str, ...]:
-    flat = [variable.name for variable in model.free_RVs if isinstance(variable.owner.op, pm.Flat | pm.HalfFlat)]
-    notes = list(improper_warning(flat))
-    if model.potentials:
-        notes.append(
-            f"The potentials {listing(p.name for p in model.potentials)} are taken as they are, constants included."
-        )
-    return tuple(notes)
+    if not model.potentials:
+        return ()
+    return (f"The potentials {listing(p.name for p in model.potentials)} are taken as they are, constants included.",)
 
 
 def native_scores(file: Path, given: Given, probes: Probes) -> NativeScores:

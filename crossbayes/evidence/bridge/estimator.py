@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import expit, ndtri
 
 from crossbayes.arrays import Array, chunk_length
 from crossbayes.evidence.bridge.proposal import Proposal, candidate_proposals
@@ -46,11 +46,15 @@ class Posterior:
 
 @dataclass(frozen=True)
 class Bridge:
-    """`efficiency` is the effective share of the proposal's points."""
+    """`efficiency` is the effective share of the proposal's points.
+
+    `misfit` is about standard normal if the draws follow the density, and needs no gradient.
+    """
 
     estimate: Estimate
     points: int
     efficiency: float
+    misfit: float = 0.0
 
 
 def bridge(
@@ -86,7 +90,7 @@ def bridge(
     efficiency = min(fold.efficiency for fold in folds)
     if abs(one.value - other.value) > 8 * both.error + 1e-12 * abs(one.value):
         estimate = estimate.flagged(Reason("weak_bridge", "the two halves of the draws give different answers"))
-    return Bridge(estimate, 2 * REPLICATES * count, efficiency)
+    return Bridge(estimate, 2 * REPLICATES * count, efficiency, sum(fold.misfit() for fold in folds) / math.sqrt(2))
 
 
 def _flat(by_chain: Array) -> Array:
@@ -153,6 +157,24 @@ class _Fold:
         overlap = (total / (weight * held + total)).mean()
         error = math.sqrt(variance) / share / overlap + 1e-14 * abs(shift)
         return Estimate(shift + math.log(total * share), error, self._doubt(from_proposal, settled))
+
+    def misfit(self) -> float:
+        """The posterior's share above the draws' median weight, from the draws less from the proposal, in errors.
+
+        Both samples are weighted as in a bridge, which keeps every term bounded.
+        """
+        middle = float(np.median(self.held))
+        # A weight that differs from the median by rounding alone counts half.
+        above = [
+            np.clip((logs - middle) / (1e-6 + 1e-10 * abs(middle)), -1, 1) for logs in (self.held, self.log_weights)
+        ]
+        weights = [expit(middle - self.held), expit(self.log_weights - middle)]
+        if not weights[1].any():
+            return 0.0
+        means = [np.average(x, weights=w) for x, w in zip(above, weights, strict=True)]
+        held, drawn = (w * (x - mean) / w.mean() for x, w, mean in zip(above, weights, means, strict=True))
+        variance = held.var() / ess_mean(held[..., None])[0] + drawn.var() / drawn.size if held.any() else math.inf
+        return float((means[0] - means[1]) / math.sqrt(variance))
 
     def _doubt(self, terms: Array, settled: bool) -> Reason | None:
         if not settled:
