@@ -10,7 +10,7 @@ from crossbayes.backends.native import FlatPrior
 from crossbayes.errors import StudyError, listing
 from crossbayes.evidence.estimate import Estimate
 from crossbayes.evidence.probabilities import jeffreys_category, log_bayes_factor
-from crossbayes.inference.hand_written import evidence_of, posterior_of, scoring
+from crossbayes.inference.hand_written.evidence import evidence_of, posterior_of, prior_mass_of, scoring
 from crossbayes.reports.wording import bayes_factor_text, with_error
 
 
@@ -18,6 +18,7 @@ from crossbayes.reports.wording import bayes_factor_text, with_error
 class LogEvidence:
     """The log marginal likelihood and its standard error. `reason` says why it is unreliable, if it is.
 
+    `log_prior_mass` has been subtracted: it is not zero if a bound, an order or the library left a prior unnormalised.
     With `improper` priors it has an arbitrary constant, which cancels only against a model with the same ones.
     """
 
@@ -27,6 +28,7 @@ class LogEvidence:
     points: int
     warnings: tuple[str, ...]
     improper: tuple[FlatPrior, ...] = ()
+    log_prior_mass: float = 0.0
 
     @property
     def reliable(self) -> bool:
@@ -79,6 +81,7 @@ def log_evidence(
     """The log evidence of a sampled model, by bridge sampling.
 
     - PyMC: `log_evidence(model, pm.sample())`.
+    - Bambi: `log_evidence(model, model.fit())`.
     - NumPyro: `log_evidence(model, mcmc)`. `args` and `kwargs` default to those of `mcmc.run`.
     - Stan: `log_evidence(CmdStanModel(...), fit, data=data)`.
     - Arrays: `log_evidence(log_density, draws, lower=..., upper=...)`, with draws by chain, draw and parameter. The
@@ -98,14 +101,14 @@ def log_evidence(
             gradient=gradient,
             vectorized=vectorized,
         )
-        found = evidence_of(native, precision, seed)
-    estimate, notes = found.estimate, native.warnings
+        found, mass = evidence_of(native, precision, seed), prior_mass_of(native, precision, seed)
+    estimate, notes = found.estimate - mass, native.warnings
     if names := listing(prior.name for prior in native.improper):
         notes = (f"The prior of {names} is improper: compare this evidence only with a model that shares it.", *notes)
     for note in (*notes, *([f"This evidence is unreliable: {estimate.reason}."] if estimate.reason else [])):
         warnings.warn(note, RuntimeWarning, stacklevel=2)
     reason = estimate.reason.text if estimate.reason else None
-    return LogEvidence(estimate.value, estimate.stated_error, reason, found.points, notes, native.improper)
+    return LogEvidence(estimate.value, estimate.stated_error, reason, found.points, notes, native.improper, mass.value)
 
 
 def bayes_factor(first: LogEvidence, second: LogEvidence) -> BayesFactor:

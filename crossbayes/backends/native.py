@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from crossbayes.errors import CrossbayesError, Place, StudyError, suggestion
 from crossbayes.models.language.labels import Labels
 
 type Given = Mapping[str, Array | Labels]
-type FlatRange = Literal["all numbers", "positive numbers", "another range"]
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,34 @@ class FlatPrior:
 
     name: str
     elements: int
-    over: FlatRange
+    over: str
+
+
+def flat_prior(name: str, shape: tuple[int, ...], constrain: Callable[[Array], Any]) -> FlatPrior | None:
+    """None if the range has ends on both sides: the prior is then uniform, and its mass can be measured.
+
+    `constrain` takes unconstrained values of this shape. An end is where going further out changes nothing.
+    """
+    with np.errstate(all="ignore"):
+        near, far = (np.array([constrain(np.full(shape, side * x)) for side in (-1, 1)]) for x in (60.0, 120.0))
+    ends = np.where(np.isclose(near, far, rtol=1e-12, atol=1e-12), far.round(12) + 0.0, np.copysign(np.inf, far))
+    if np.isfinite(ends).all():
+        return None
+    ranges = dict.fromkeys(f"{min(pair):.12g} to {max(pair):.12g}" for pair in ends.reshape(2, -1).T)
+    return FlatPrior(name, far[0].size, ", ".join(ranges))
+
+
+@dataclass(frozen=True)
+class PriorTerm:
+    """One parameter's log prior in the unconstrained space, Jacobian included.
+
+    `log_density` takes one whole point, which sets the parents, and rows of the parameter's own `coordinates`. It gives
+    a column for each independent block, such as each row of a matrix of cutpoints.
+    """
+
+    name: str
+    coordinates: slice
+    log_density: Callable[[Array, Array], Array]
 
 
 @dataclass(frozen=True)
@@ -39,6 +65,7 @@ class NativePosterior:
     divergences: int = 0
     warnings: tuple[str, ...] = ()
     improper: tuple[FlatPrior, ...] = ()
+    unnormalised: tuple[PriorTerm, ...] = ()  # or not known to be normalised
 
 
 @dataclass(frozen=True)
@@ -91,12 +118,15 @@ def users_code(file: Path) -> Iterator[None]:
 def python_model(file: Path, given: Given) -> Callable[[], Any]:
     """The file's `model`, bound to the values that it declares. Labels come as positions counted from zero."""
     function = runpy.run_path(str(file)).get("model")
-    if not inspect.isfunction(function):
+    if not callable(function):
         raise StudyError(
             "It has no function called model.", "Define model(...), with the study's names.", Place(str(file))
         )
     arguments = {}
-    for name, parameter in inspect.signature(function).parameters.items():
+    declared = function
+    while callable(getattr(declared, "fn", None)):  # a NumPyro handler, used as a decorator
+        declared = declared.fn
+    for name, parameter in inspect.signature(declared).parameters.items():
         if name in given:
             arguments[name] = _python_value(given[name])
         elif parameter.kind is parameter.VAR_KEYWORD:

@@ -13,6 +13,7 @@ type ReasonCode = Literal[
     "estimates_disagree",
     "missed_mass",
     "improper",
+    "unknown_prior_mass",
     "beyond_a_double",
     "null_in_the_tail",
     "for_comparison",

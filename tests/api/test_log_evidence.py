@@ -3,12 +3,14 @@
 import logging
 import os
 
+import arviz
 import cmdstanpy
 import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+import pandas as pd
 import pymc as pm
 import pytest
 from numpyro.infer import MCMC, NUTS
@@ -23,9 +25,10 @@ RATE = stats.nbinom.logpmf(4, 3, 2 / 3)
 EXACT = stats.dirichlet_multinomial.logpmf(COUNTS, ALPHA, 11) + BOUNDED + RATE
 STAN = """
 data { array[3] int counts; }
-parameters { simplex[3] p; real<lower=-1, upper=3> m; real<lower=0> rate; }
+parameters { simplex[3] p; real<lower=-1, upper=3> m; real<lower=0> rate; real b_flower; }
 model {
   target += dirichlet_lpdf(p | [2, 2, 1]') + multinomial_lpmf(counts | p);  // not p ~ dirichlet
+  target += std_normal_lpdf(b_flower);
   target += uniform_lpdf(m | -1, 3) + normal_lpdf(2.5 | m, 1);
   target += gamma_lpdf(rate | 3, 2) + poisson_lpmf(4 | rate);
 }
@@ -46,13 +49,52 @@ def test_pymc():
     assert_finds(crossbayes.log_evidence(model, draws), EXACT)
 
 
-def test_a_pymc_transform_that_cuts_a_prior_is_refused():
+def test_a_pymc_prior_is_normalised_where_the_library_drops_a_constant():
+    pair, y = 1 - np.eye(2), np.array([0.3, -1.0])
     with pm.Model() as model:
-        pm.Normal("x", shape=2, transform=pm.distributions.transforms.ordered)
-        draws = pm.sample_prior_predictive(5)
-    draws["posterior"] = draws["prior"]
-    with pytest.raises(crossbayes.StudyError, match="narrows the support of x"):
-        crossbayes.log_evidence(model, draws)
+        pm.Normal("y", pm.CAR("field", np.zeros(2), W=pair, alpha=0.8, tau=1.5), 0.5, observed=y)
+    covariance = np.linalg.inv(1.5 * (np.eye(2) - 0.8 * pair)) + 0.25 * np.eye(2)
+    weight = np.eye(2) - 0.25 * np.linalg.inv(covariance)
+    field = np.random.default_rng(0).multivariate_normal(weight @ y, 0.25 * weight, (4, 500))
+    evidence = crossbayes.log_evidence(model, arviz.from_dict({"posterior": {"field": field}}))
+    assert_finds(evidence, stats.multivariate_normal.logpdf(y, cov=covariance))
+    assert evidence.log_prior_mass == pytest.approx(np.log(2 * np.pi), abs=1e-4)
+
+
+def test_a_pymc_angle_counts_one_turn():
+    with pm.Model() as model:
+        pm.VonMises("angle", 0, 1)
+    angles = np.random.default_rng(0).vonmises(0, 1, (4, 1000))
+    assert_finds(crossbayes.log_evidence(model, arviz.from_dict({"posterior": {"angle": angles}})), 0)
+
+
+@pytest.mark.filterwarnings("ignore:::bambi")
+def test_bambi_with_random_slopes_and_its_default_fit():
+    import bambi
+
+    rng, group = np.random.default_rng(0), np.repeat(np.arange(6), 5)
+    x = rng.normal(1, 1, 30)
+    y = 1 + rng.normal(size=6)[group] + (0.5 + rng.normal(size=6)[group]) * x + rng.normal(size=30)
+    spread = bambi.Prior("Normal", mu=0, sigma=bambi.Prior("LogNormal", mu=0, sigma=0.3))
+    priors = {"common": bambi.Prior("Normal", mu=0, sigma=1), "group_specific": spread, "sigma": 1.0}
+    priors["Intercept"] = bambi.Prior("Normal", mu=0, sigma=2)
+    model = bambi.Model("y ~ x + (x | g)", pd.DataFrame({"x": x, "y": y, "g": group.astype(str)}), priors=priors)
+    fit = model.fit(2000, chains=2, cores=1, random_seed=1, target_accept=0.9, progressbar=False)
+    # Given the two spreads y is normal, and Bambi's intercept is that of the centred predictor.
+    fixed, same = 4 + np.outer(x - x.mean(), x - x.mean()) + np.eye(30), group == group[:, None]
+    nodes, weights = np.polynomial.hermite_e.hermegauss(20)
+    variances = np.exp(0.6 * nodes)
+    densities = [
+        [stats.multivariate_normal.pdf(y, cov=fixed + same * (a + b * np.outer(x, x))) for a in variances]
+        for b in variances
+    ]
+    assert_finds(crossbayes.log_evidence(model, fit), np.log(weights @ densities @ weights / (2 * np.pi)))
+    with pytest.raises(crossbayes.StudyError, match="pass the Bambi model itself"):
+        crossbayes.log_evidence(model.backend.model, fit)
+
+
+class PositiveNormal(dist.Normal):
+    support = dist.constraints.positive
 
 
 def sampled(model, *args):
@@ -72,6 +114,20 @@ def test_numpyro_sampled_in_single_precision_is_put_right():
     mcmc = sampled(model, jnp.array(COUNTS), jnp.array(5_001_000))
     assert_finds(crossbayes.log_evidence(model, mcmc), EXACT + stats.binom.logpmf(5_001_000, 10**7, 0.5))
     assert not jax.config.jax_enable_x64
+
+
+def test_numpyro_sums_over_enumerated_sites():
+    y, grid = np.array([-1.2, 0.3, 2.5, 3.1]), np.linspace(-12, 12, 4001)
+
+    def model(y):
+        shift = numpyro.sample("shift", PositiveNormal(0.0, 2.0))
+        with numpyro.plate("rows", len(y)):
+            kind = numpyro.sample("kind", dist.Bernoulli(0.3), infer={"enumerate": "parallel"})
+            numpyro.sample("y", dist.Normal(kind * shift, 1.0), obs=y)
+
+    likelihood = (0.7 * stats.norm.pdf(y) + 0.3 * stats.norm.pdf(y, np.abs(grid)[:, None])).prod(axis=1)
+    exact = np.log(np.trapezoid(likelihood * stats.norm.pdf(grid, 0, 2), grid))
+    assert_finds(crossbayes.log_evidence(model, sampled(model, y)), exact)
 
 
 def test_numpyro_that_stays_in_single_precision_is_refused():
@@ -98,6 +154,7 @@ def test_stan(stan_model):
     (model, file), data = stan_model, {"counts": COUNTS}
     fit = model.sample(data, seed=1, show_progress=False)
     assert_finds(crossbayes.log_evidence(model, fit, data=data), EXACT)
+    assert logging.getLogger("cmdstanpy").level == logging.ERROR
     assert_finds(
         crossbayes.log_evidence(
             model, model.sample(data, seed=2, save_diagnostics=True, show_progress=False), data=data

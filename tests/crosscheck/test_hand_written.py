@@ -68,7 +68,12 @@ def written(tmp_path, source):
             DIFFERENT,
             id="pymc with a precision",
         ),
-        pytest.param(NUMPYRO, None, SAME, id="numpyro"),
+        pytest.param(
+            NUMPYRO.replace("def model", "@numpyro.handlers.reparam(config={})\ndef model"),
+            None,
+            SAME,
+            id="numpyro decorated",
+        ),
         pytest.param(
             NUMPYRO.replace("dist.HalfNormal(1)", NUMPYRO_UNNORMALISED), None, CONSTANT, id="numpyro unnormalised"
         ),

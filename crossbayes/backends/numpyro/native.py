@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
 from numpyro import handlers
-from numpyro.distributions import ImproperUniform, MaskedDistribution, constraints
 from numpyro.distributions.transforms import biject_to
-from numpyro.infer.util import log_density, potential_energy
+from numpyro.infer import init_to_value
+from numpyro.infer.util import initialize_model, log_density
 
 from crossbayes.arrays import Array
 from crossbayes.backends.native import (
-    FlatPrior,
-    FlatRange,
     Given,
     NativePosterior,
     NativeScores,
@@ -25,6 +24,7 @@ from crossbayes.backends.native import (
     python_model,
     users_code,
 )
+from crossbayes.backends.numpyro.priors import priors_of
 from crossbayes.backends.protocol import batches, rejecting
 from crossbayes.errors import StudyError, listing
 
@@ -53,6 +53,16 @@ def _latent_sites(model: Any, values: dict[str, Any]) -> dict[str, Any]:
 
     trace = handlers.trace(handlers.substitute(handlers.seed(model, 0), substitute_fn=value_or_any)).get_trace()
     return {name: site for name, site in trace.items() if site["type"] == "sample" and not site["is_observed"]}
+
+
+def _continuous_sites(model: Any) -> dict[str, Any]:
+    sites = _latent_sites(model, {})
+    discrete = {name: site for name, site in sites.items() if site["fn"].support.is_discrete}
+    if endless := [name for name, site in discrete.items() if not site["fn"].has_enumerate_support]:
+        raise StudyError(f"{listing(endless)} is discrete, and cannot be enumerated.", "Sum it out in the model.")
+    if discrete and not find_spec("funsor"):
+        raise StudyError(f"NumPyro needs funsor to sum over {listing(discrete)}.", "Run: pip install funsor")
+    return {name: site for name, site in sites.items() if name not in discrete}
 
 
 def _widened(value: Any) -> Any:
@@ -91,15 +101,15 @@ def native_posterior(model: Any, mcmc: Any, args: tuple[Any, ...], kwargs: dict[
     def bound() -> Any:
         return model(*args, **kwargs)
 
-    sites, samples = _latent_sites(bound, {}), mcmc.get_samples(group_by_chain=True)
-    if unusable := [name for name, site in sites.items() if site["fn"].support.is_discrete or name not in samples]:
-        cure = "Pass the MCMC of this model. Marginalise a discrete site, or write a study with a finite prior."
-        raise StudyError(f"{listing(unusable)} is discrete or has no draws.", cure)
+    sites, samples = _continuous_sites(bound), mcmc.get_samples(group_by_chain=True)
+    if missing := [name for name in sites if name not in samples]:
+        raise StudyError(f"The draws lack {listing(missing)}.", "Pass the MCMC of this model.")
 
     def unconstrained(values: dict[str, Any]) -> dict[str, Any]:
         return {
             name: biject_to(site["fn"].support).inv(site["value"])
             for name, site in _latent_sites(bound, values).items()
+            if name in sites
         }
 
     draws = {name: _widened(samples[name]) for name in sites}
@@ -107,8 +117,12 @@ def native_posterior(model: Any, mcmc: Any, args: tuple[Any, ...], kwargs: dict[
     flat, unravel = ravel_pytree(first)
     points = np.asarray(jax.jit(jax.vmap(jax.vmap(lambda values: ravel_pytree(unconstrained(values))[0])))(draws))
 
+    # NumPyro's own preparation, which sums over the discrete sites.
+    start = init_to_value(values=jax.tree.map(lambda x: x[0, 0], draws))
+    potential = initialize_model(jax.random.key(0), bound, init_strategy=start, validate_grad=False).potential_fn
+
     def score(point: Any) -> Any:
-        return -potential_energy(bound, (), {}, unravel(point))
+        return -potential(unravel(point))
 
     if steps := sorted(set(_single_precision_steps(jax.make_jaxpr(score)(flat)))):
         cause = f"The model computes in single precision ({listing(steps, 4)}), which loses digits of the evidence."
@@ -126,28 +140,8 @@ def native_posterior(model: Any, mcmc: Any, args: tuple[Any, ...], kwargs: dict[
         return rejecting(value), slope
 
     divergences = int(np.sum(mcmc.get_extra_fields().get("diverging", 0)))
-    improper = tuple(
-        FlatPrior(name, np.size(site["value"]), _range_of(site["fn"].support))
-        for name, site in sites.items()
-        if _is_flat(site["fn"])
-    )
-    return NativePosterior(points, lambda at: gradient(at)[0], gradient, scales, divergences, improper=improper)
-
-
-def _is_flat(prior: Any) -> bool:
-    """A masked prior scores nothing, which is how NumPyro's manual writes an improper one."""
-    if isinstance(prior, MaskedDistribution) and not np.all(prior._mask):
-        return True
-    return isinstance(prior, ImproperUniform) or (hasattr(prior, "base_dist") and _is_flat(prior.base_dist))
-
-
-def _range_of(support: Any) -> FlatRange:
-    while hasattr(support, "base_constraint"):
-        support = support.base_constraint
-    if support == constraints.real:
-        return "all numbers"
-    from_zero = np.all(getattr(support, "lower_bound", np.nan) == 0) and not hasattr(support, "upper_bound")
-    return "positive numbers" if from_zero else "another range"
+    terms, improper = priors_of(bound, _latent_sites(bound, {}), unravel, points.shape[2])
+    return NativePosterior(points, lambda at: gradient(at)[0], gradient, scales, divergences, (), improper, terms)
 
 
 def native_scores(file: Path, given: Given, probes: Probes) -> NativeScores:

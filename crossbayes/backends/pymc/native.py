@@ -1,19 +1,18 @@
 """PyMC models that people wrote themselves."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.transforms import _default_transform
+from pymc.distributions.transforms import CircularTransform
 from pymc.model.transform.conditioning import remove_value_transforms
 from pytensor.graph import ancestors, graph_replace
 
 from crossbayes.arrays import Array
 from crossbayes.backends.native import (
-    FlatPrior,
-    FlatRange,
     Given,
     NativePosterior,
     NativeScores,
@@ -22,6 +21,7 @@ from crossbayes.backends.native import (
     users_code,
 )
 from crossbayes.backends.protocol import rejecting
+from crossbayes.backends.pymc.priors import coordinates_of, priors_of
 from crossbayes.errors import StudyError, listing
 
 
@@ -43,8 +43,8 @@ def _to_unconstrained(model: Any) -> Any:
 
 def native_posterior(model: Any, draws: Any) -> NativePosterior:
     _check_usable(model, draws)
-    posterior, start = draws["posterior"], model.initial_point()
-    values = [posterior[variable.name].transpose("chain", "draw", ...).values for variable in model.free_RVs]
+    posterior = draws["posterior"]
+    values = [_in_order(posterior[each.name], model.named_vars_to_dims.get(each.name, ())) for each in model.free_RVs]
     forward = _to_unconstrained(model)
     shape = values[0].shape[:2]
     rows = [
@@ -55,33 +55,44 @@ def native_posterior(model: Any, draws: Any) -> NativePosterior:
     )
     function.set_extra_values({})
 
-    def gradient(points: Array) -> tuple[Array, Array]:
-        log_density, slopes = zip(*(function(point) for point in np.ascontiguousarray(points)), strict=True)
-        return rejecting(np.array(log_density)), np.array(slopes)
+    scales, angles = list[int](), list[int]()
+    for variable, where in coordinates_of(model).items():
+        own, transform = range(where.start, where.stop), model.rvs_to_transforms[variable]
+        scales += own if transform is not None and len(own) <= 6 else []
+        angles += own if isinstance(transform, CircularTransform) else []
 
-    scales, first = list[int](), 0
-    for variable in model.free_RVs:
-        size = start[model.rvs_to_values[variable].name].size
-        scales += range(first, first + size) if model.rvs_to_transforms[variable] is not None and size <= 6 else []
-        first += size
+    # PyMC repeats an angle's density without end, so one turn of it is stretched over the whole line.
+    def gradient(points: Array) -> tuple[Array, Array]:
+        at, share = np.array(points, order="C"), np.tanh(points[:, angles])
+        at[:, angles], stretch = np.pi * share, np.pi * (1 - share**2)
+        log_density, slopes = map(np.array, zip(*(function(point) for point in at), strict=True))
+        slopes[:, angles] = slopes[:, angles] * stretch - 2 * share
+        with np.errstate(divide="ignore"):
+            return rejecting(log_density + np.log(stretch).sum(axis=1)), slopes
+
     statistics = draws.get("sample_stats", {})
     divergences = int(statistics["diverging"].sum()) if "diverging" in statistics else 0
-    points = np.array(rows).reshape(*shape, -1)
-    flat = tuple(
-        FlatPrior(variable.name, value[0, 0].size, _range_of(model, variable))
-        for variable, value in zip(model.free_RVs, values, strict=True)
-        if isinstance(variable.owner.op, pm.Flat | pm.HalfFlat)
-    )
+    points, (terms, flat) = np.array(rows).reshape(*shape, -1), priors_of(model)
+    points[..., angles] = np.arctanh(points[..., angles] / np.pi)
     return NativePosterior(
-        points, lambda at: gradient(at)[0], gradient, tuple(scales), divergences, _warnings(model), flat
+        points, lambda at: gradient(at)[0], gradient, tuple(scales), divergences, _warnings(model), flat, terms
     )
 
 
-def _range_of(model: Any, variable: Any) -> FlatRange:
-    transform = getattr(model.rvs_to_transforms[variable], "name", None)
-    if transform == "log" or (transform is None and isinstance(variable.owner.op, pm.HalfFlat)):
-        return "positive numbers"
-    return "another range" if transform else "all numbers"
+def _in_order(draws: Any, dims: Sequence[str | None]) -> Array:
+    """Bambi, or a user, may have moved the axes."""
+    return draws.transpose("chain", "draw", *(dims if {*dims} <= {*draws.dims} else ()), ...).values
+
+
+def bambi_posterior(model: Any, draws: Any) -> NativePosterior:
+    """A fit has lost the group offsets, and its intercept is moved. Bambi undoes both for its own likelihoods."""
+    if model.backend is None or "posterior" not in getattr(draws, "children", ()):
+        raise StudyError("A Bambi model needs its fit.", "Call log_evidence(model, model.fit()).")
+    try:
+        restored = model._re_center_intercept(draws)
+    except KeyError as error:
+        raise StudyError(f"The draws lack {error.args[0]}.", "Pass the fit of this model.") from None
+    return native_posterior(model.backend.model, restored)
 
 
 def _check_usable(model: Any, draws: Any) -> None:
@@ -93,27 +104,14 @@ def _check_usable(model: Any, draws: Any) -> None:
             "Marginalise it, or write a study with a finite prior.",
         )
     if missing := [variable.name for variable in model.free_RVs if variable.name not in draws["posterior"]]:
-        raise StudyError(
-            f"The draws lack {listing(missing)}.", "Pass the draws of this model, with every free variable."
-        )
+        cure = "Pass the draws of this model, with every free variable. For a Bambi fit, pass the Bambi model itself."
+        raise StudyError(f"The draws lack {listing(missing)}.", cure)
     computed = [variable for variable in ancestors([model.logp()]) if variable.owner or variable in model.value_vars]
     if any(getattr(variable, "dtype", "") == "float32" for variable in computed):
         raise StudyError(
             "The model computes in single precision, which loses digits of the evidence.",
             "Use floatX=float64, and float64 data.",
         )
-    if narrowed := [variable.name for variable in model.free_RVs if _is_narrowed(model, variable)]:
-        cause = (
-            f"A transform narrows the support of {listing(narrowed)} without renormalising its "
-            "prior, so the evidence would be off."
-        )
-        raise StudyError(cause, "Use pm.Truncated, or state the constraint as a hypothesis in a study.")
-
-
-def _is_narrowed(model: Any, variable: Any) -> bool:
-    transform, usual = model.rvs_to_transforms[variable], _default_transform(variable.owner.op, variable)
-    is_flat = isinstance(variable.owner.op, pm.Flat | pm.HalfFlat)
-    return transform is not None and not is_flat and getattr(transform, "name", None) != getattr(usual, "name", None)
 
 
 def _warnings(model: Any) -> tuple[str, ...]:

@@ -33,8 +33,6 @@ from crossbayes.errors import BackendError
 from crossbayes.models.ir.coordinates import constrain, unconstrain
 from crossbayes.models.ir.program import Cell
 
-cmdstanpy.utils.get_logger().setLevel(logging.CRITICAL)
-
 _CPP_OPTIONS = {"O": 1}  # compiles a third faster than O3, and samples as fast
 _EXECUTABLE = "model"
 _SMALLEST_ADAPTED_VARIANCE = 1e-4  # Stan adds about 1e-5 to every variance that it estimates
@@ -57,6 +55,7 @@ def _model_at(path: str) -> cmdstanpy.CmdStanModel:
 
 
 def compiled(source: str, notify: Notify) -> Executable:
+    cmdstanpy.utils.get_logger().setLevel(logging.CRITICAL)  # not on import, which `log_evidence` does in the caller
     tools = toolchain.ready(notify)
 
     def build(folder: Path) -> None:

@@ -40,7 +40,11 @@ def _check_keeps_constants(model: Any) -> tuple[str, ...]:
             cause, "Write each as target += normal_lpdf(y | mu, sigma), and sample again.", Place(str(model.stan_file))
         )
     real_line = "normal|std_normal|cauchy|student_t|double_exponential|logistic"
-    narrowed = [name for name in info["parameters"] if re.search(r"lower|upper|ordered", _declaration(name, code))]
+    narrowed = [
+        name
+        for name in info["parameters"]
+        if re.search(r"\b(lower|upper|(positive_)?ordered)\s*[=[]", _declaration(name, code))
+    ]
     cut = [name for name in narrowed if re.search(rf"\b({real_line})_lpdf\s*\(\s*{name}\s*[|)]", code)]
     if cut and not re.search(r"_lc?cdf|log\s*\(\s*(2|0?\.5)|log2\s*\(\s*\)|lgamma", code):
         cause = (

@@ -14,8 +14,10 @@ from crossbayes.backends.native import NativePosterior
 from crossbayes.backends.protocol import rejecting
 from crossbayes.errors import StudyError
 from crossbayes.evidence.bridge.estimator import Bridge, Posterior, bridge
+from crossbayes.evidence.estimate import Estimate
 from crossbayes.evidence.health import health_of
 from crossbayes.evidence.stein import BEYOND_DOUBT, WRONG_DRAWS, stein_doubt
+from crossbayes.inference.hand_written.normalising import log_prior_mass
 from crossbayes.models.ir.transforms import between, unbounded
 
 _FEWEST_DRAWS = 100
@@ -38,6 +40,10 @@ def scoring(*given: Any) -> AbstractContextManager[None]:
 def posterior_of(
     model: Any, draws: Any, data: Any, args: tuple[Any, ...], kwargs: dict[str, Any], **array_options: Any
 ) -> NativePosterior:
+    if _is(model, "bambi", "Model"):
+        from crossbayes.backends.pymc.native import bambi_posterior
+
+        return bambi_posterior(model, draws)
     if _is(model, "pymc", "Model"):
         from crossbayes.backends.pymc.native import native_posterior as of_pymc
 
@@ -61,7 +67,7 @@ def posterior_of(
     if callable(model) and draws is not None:
         return _of_arrays(model, draws, **array_options)
     cure = (
-        "Pass a PyMC model and its draws, a NumPyro model and its MCMC, a CmdStanModel and "
+        "Pass a PyMC or Bambi model and its draws, a NumPyro model and its MCMC, a CmdStanModel and "
         "its fit, or a log density and an array."
     )
     raise StudyError(
@@ -150,3 +156,9 @@ def evidence_of(native: NativePosterior, precision: float, seed: int) -> Bridge:
     )
     doubt = doubt or found.estimate.reason or (WRONG_DRAWS if abs(found.misfit) > BEYOND_DOUBT else None)
     return replace(found, estimate=replace(found.estimate, reason=doubt))
+
+
+def prior_mass_of(native: NativePosterior, precision: float, seed: int) -> Estimate:
+    """The log of the mass that the evidence must be divided by."""
+    draws, rng = native.points.reshape(-1, native.points.shape[2]), np.random.default_rng([seed, 1])
+    return sum((log_prior_mass(term, draws, precision, rng) for term in native.unnormalised), Estimate(0.0))

@@ -1,0 +1,1 @@
+"""The evidence of models that people wrote and sampled themselves."""
