@@ -168,7 +168,10 @@ class Maker:
 
         priors = {"tau": spread} | {f"m{i}": f"{family}0, tau)" for i in range(len(sets))}
         observed = {f"y{i}": (rows, f"m{i}", self.unit) for i, rows in enumerate(sets)}
-        return priors, observed, None, lambda: spread.integral(each(given), self.log_spreads(*sets))
+        # A peak where prior and data meet halfway can stand on a plateau, and show at neither's own scale.
+        ends = self.log_spreads(*sets)
+        halfway = np.linspace(np.log(spread.scale), max(ends), 8)
+        return priors, observed, None, lambda: spread.integral(each(given), [*ends, *halfway])
 
     def product(self):
         first, second = Real(self.pick(*REAL), 0.0, self.power(-2, 2)), Real(self.pick(*REAL), 0.0, self.scale())

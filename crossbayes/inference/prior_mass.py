@@ -1,7 +1,7 @@
 """The prior mass of a region. Unless it is a product of distribution functions, two methods must agree on it."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +9,7 @@ from scipy.special import ndtri
 
 from crossbayes.arrays import Array
 from crossbayes.backends.reference.bounded_prior import BoundedPrior
+from crossbayes.backends.reference.families import formulas_of
 from crossbayes.backends.reference.interpreter import Interpreter
 from crossbayes.backends.reference.prior import draw_as_written
 from crossbayes.errors import StudyError
@@ -36,7 +37,7 @@ _QUANTILE_COST = 100
 _WIDE, _WIDE_SHARE = 6.0, 0.02  # the sd of the normal numbers that look for arms, and their part in the mixture
 _THROWN_ONE_IN = 4
 _DISAGREE = 7.0  # standard errors
-_UNDERFLOW = -600.0
+_UNDERFLOW, _LEAST_AREA = -600.0, -700.0
 _NUMBERS, _COSTLY_NUMBERS = 2**19, 2**16  # in each replicate of an average
 _MOST_IN_DOUBT = 0.01
 _BEYOND_A_DOUBLE = Reason(
@@ -69,7 +70,15 @@ def log_prior_mass(hypothesis: Hypothesis, values: Mapping[str, Array], rng: np.
         raise StudyError(
             cause, "Check the direction of each inequality against the support of the priors.", hypothesis.at
         )
+    mass += _lost_to_underflow(cells, mass.value)
     return replace(mass, value=min(mass.value, 0.0))
+
+
+def _lost_to_underflow(cells: Sequence[Cell], log_mass: float) -> Estimate:
+    """Both methods read the same tail areas, so neither sees those that came out as zero. This bounds their share."""
+    tails = [formulas_of(draw.prior).tails for cell in cells for draw in cell.program.draws]
+    lost = math.exp(min(_LEAST_AREA - log_mass, 0)) if any(each and each.underflows for each in tails) else 0.0
+    return Estimate(0.0, lost, _BEYOND_A_DOUBLE if lost > _MOST_IN_DOUBT else None)
 
 
 def inside_as_written(prior: Hypothesis, values: Mapping[str, Array], uniform: Array) -> tuple[Array, Array]:

@@ -140,6 +140,17 @@ def test_other_values_that_round_to_a_tie_are_flagged(priors, region):
     assert mass_of(priors, region).reason.code == "beyond_a_double"
 
 
+def test_a_mass_near_the_least_area_of_a_double_is_right_or_flagged():
+    flagged = mass_of({"q": "Gamma(0.00218, 63)", "p": "Gamma(92.1, 0.0309)"}, "2 * p < q")
+    assert flagged.reason.code == "beyond_a_double"  # it is exp(-776), and a part of it underflows
+    mass = mass_of({"q": "Gamma(0.00218, 63)", "p": "Gamma(70, 0.0309)"}, "2 * p < q")
+    assert mass.reliable
+    assert mass.value == pytest.approx(np.log(special.betainc(70, 0.00218, 0.0309 / 126.0309)), abs=5 * mass.error)
+    far = mass_of({"p": "Normal(80, 1)", "q": "Normal(0, 1)"}, "p < q")
+    assert far.reliable
+    assert far.value == pytest.approx(special.log_ndtr(-80 / 2**0.5), abs=5 * far.error)
+
+
 def test_a_vague_precision_does_not_move_the_mass_of_an_order():
     mass = mass_of({"tau": VAGUE, "t[3]": "Normal(0, 1 / sqrt(tau))"}, "t[0] < t[1] < t[2]")
     assert mass.reliable

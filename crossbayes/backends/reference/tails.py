@@ -1,7 +1,7 @@
 """The reference's own distribution functions and their inverses, accurate in both tails."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special as sp
@@ -13,13 +13,14 @@ from crossbayes.arrays import Array
 class Tails:
     """`log_below(x, ...)` is log P(X <= x), and `from_below(log_p, ...)` its inverse; likewise above.
 
-    A discrete family has no inverses.
+    A discrete family has no inverses. If it `underflows`, areas below about exp(-700) come out as zero.
     """
 
     log_below: Callable[..., Array]
     log_above: Callable[..., Array]
     from_below: Callable[..., Array] | None = None
     from_above: Callable[..., Array] | None = None
+    underflows: bool = False
 
 
 def log1mexp(x: Array) -> Array:
@@ -68,12 +69,14 @@ def _plain(*functions: Callable[..., Array]) -> Tails:
     """From the two distribution functions and, for a continuous family, their inverses."""
     logs = [lambda x, *a, f=f: np.log(f(x, *a)) for f in functions[:2]]
     inverses = [lambda log_p, *a, f=f: f(np.exp(log_p), *a) for f in functions[2:]]
-    return Tails(*logs, *inverses)
+    return replace(Tails(*logs, *inverses), underflows=True)
 
 
 NORMAL = _symmetric(sp.log_ndtr, sp.ndtri_exp)
 CAUCHY = _symmetric(lambda z: np.log(np.arctan2(1, -z) / np.pi), lambda log_p: -1 / np.tan(np.pi * np.exp(log_p)))
-STUDENT = _symmetric(lambda df, z: np.log(sp.stdtr(df, z)), lambda df, log_p: sp.stdtrit(df, np.exp(log_p)))
+STUDENT = replace(
+    _symmetric(lambda df, z: np.log(sp.stdtr(df, z)), lambda df, log_p: sp.stdtrit(df, np.exp(log_p))), underflows=True
+)
 
 LAPLACE = _symmetric(
     lambda z: np.where(z < 0, z - np.log(2), np.log1p(-0.5 * np.exp(-z))),
@@ -82,7 +85,7 @@ LAPLACE = _symmetric(
 LOGISTIC = _symmetric(sp.log_expit, lambda log_p: log_p - log1mexp(log_p))
 HALF_NORMAL = _folded(NORMAL)
 HALF_CAUCHY = _folded(CAUCHY)
-HALF_STUDENT = _folded(STUDENT)
+HALF_STUDENT = replace(_folded(STUDENT), underflows=True)
 LOG_NORMAL = Tails(
     lambda x, loc, scale: sp.log_ndtr((np.log(x) - loc) / scale),
     lambda x, loc, scale: sp.log_ndtr((loc - np.log(x)) / scale),
