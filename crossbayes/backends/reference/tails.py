@@ -1,7 +1,7 @@
 """The reference's own distribution functions and their inverses, accurate in both tails."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import special as sp
@@ -20,7 +20,7 @@ class Tails:
     log_above: Callable[..., Array]
     from_below: Callable[..., Array] | None = None
     from_above: Callable[..., Array] | None = None
-    underflows: bool = False
+    underflows: bool = field(default=False, kw_only=True)
 
 
 def log1mexp(x: Array) -> Array:
@@ -69,7 +69,7 @@ def _plain(*functions: Callable[..., Array]) -> Tails:
     """From the two distribution functions and, for a continuous family, their inverses."""
     logs = [lambda x, *a, f=f: np.log(f(x, *a)) for f in functions[:2]]
     inverses = [lambda log_p, *a, f=f: f(np.exp(log_p), *a) for f in functions[2:]]
-    return replace(Tails(*logs, *inverses), underflows=True)
+    return Tails(*logs, *inverses, underflows=True)
 
 
 NORMAL = _symmetric(sp.log_ndtr, sp.ndtri_exp)
