@@ -52,7 +52,7 @@ def written(tmp_path, source):
     [
         pytest.param(STAN, None, SAME, id="stan"),
         pytest.param(STAN.replace(" + log(2)", ""), None, CONSTANT, id="stan without log 2"),
-        pytest.param(STAN.replace("0, r)", "0, 0.7071)"), None, DIFFERENT, id="stan with a rounded scale"),
+        pytest.param(NUMPYRO.replace("0, r)", "0, 0.7071)"), None, DIFFERENT, id="numpyro with a rounded scale"),
         pytest.param(STAN, "H+", DIFFERENT, id="stan without the bound"),
         pytest.param(PYMC, None, SAME, id="pymc"),
         pytest.param(PYMC.replace('Cauchy("delta", 0,', 'HalfCauchy("delta",'), "H+", SAME, id="pymc one-sided"),

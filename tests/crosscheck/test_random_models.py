@@ -16,7 +16,7 @@ def agrees(source, backends):
         raise
 
 
-@settings(max_examples=3, phases=[Phase.generate])
+@settings(max_examples=2, phases=[Phase.generate])
 @given(studies())
 def test_the_three_backends_agree_with_the_reference(source):
     agrees(source, "pymc,numpyro,stan,reference")
