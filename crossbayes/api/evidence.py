@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from crossbayes.backends.native import FlatPrior
-from crossbayes.errors import StudyError, listing
+from crossbayes.errors import StudyError
 from crossbayes.evidence.estimate import Estimate
 from crossbayes.evidence.probabilities import jeffreys_category, log_bayes_factor
 from crossbayes.inference.hand_written.evidence import evidence_of, posterior_of, prior_mass_of, scoring
+from crossbayes.inference.hand_written.improper import ImproperPrior, unshared
 from crossbayes.reports.wording import bayes_factor_text, with_error
 
 
@@ -27,7 +27,7 @@ class LogEvidence:
     reason: str | None
     points: int
     warnings: tuple[str, ...]
-    improper: tuple[FlatPrior, ...] = ()
+    improper: tuple[ImproperPrior, ...] = ()
     log_prior_mass: float = 0.0
 
     @property
@@ -77,6 +77,7 @@ def log_evidence(
     vectorized: bool = False,
     precision: float = 0.001,
     seed: int = 42,
+    observed: Sequence[str] | str | None = None,
 ) -> LogEvidence:
     """The log evidence of a sampled model, by bridge sampling.
 
@@ -87,6 +88,9 @@ def log_evidence(
     - Arrays: `log_evidence(log_density, draws, lower=..., upper=...)`, with draws by chain, draw and parameter. The
       function takes one point, or one a row if `vectorized`, and must keep every constant. A `gradient` helps.
 
+    The prior's mass is measured and divided out. Where the prior cannot be told from the likelihood, `observed` names
+    a Stan program's outcomes, or the potentials and factors that belong to the likelihood.
+
     An unreliable value has a `reason`, and also raises a RuntimeWarning.
     """
     with scoring(model, draws):
@@ -96,19 +100,20 @@ def log_evidence(
             data,
             args,
             dict(kwargs or {}),
+            None if observed is None else (observed,) if isinstance(observed, str) else tuple(observed),
             lower=lower,
             upper=upper,
             gradient=gradient,
             vectorized=vectorized,
         )
         found, mass = evidence_of(native, precision, seed), prior_mass_of(native, precision, seed)
-    estimate, notes = found.estimate - mass, native.warnings
-    if names := listing(prior.name for prior in native.improper):
-        notes = (f"The prior of {names} is improper: compare this evidence only with a model that shares it.", *notes)
+    estimate, notes = found.estimate - mass.log_mass, mass.warnings
     for note in (*notes, *([f"This evidence is unreliable: {estimate.reason}."] if estimate.reason else [])):
         warnings.warn(note, RuntimeWarning, stacklevel=2)
     reason = estimate.reason.text if estimate.reason else None
-    return LogEvidence(estimate.value, estimate.stated_error, reason, found.points, notes, native.improper, mass.value)
+    return LogEvidence(
+        estimate.value, estimate.stated_error, reason, found.points, notes, mass.improper, mass.log_mass.value
+    )
 
 
 def bayes_factor(first: LogEvidence, second: LogEvidence) -> BayesFactor:
@@ -118,7 +123,6 @@ def bayes_factor(first: LogEvidence, second: LogEvidence) -> BayesFactor:
     log_bf = log_bayes_factor(
         Estimate(first.log_evidence, first.error), Estimate(second.log_evidence, second.error), ""
     )
-    if unshared := sorted({prior.name for prior in {*first.improper} ^ {*second.improper}}):
-        reason = f"the models do not share the improper prior of {listing(unshared)}, so the value is arbitrary"
+    if reason := unshared(first.improper, second.improper):
         return BayesFactor(log_bf.value, math.inf, reason)
     return BayesFactor(log_bf.value, log_bf.error, first.reason or second.reason)

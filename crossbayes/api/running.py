@@ -10,7 +10,8 @@ from crossbayes.errors import StudyError
 from crossbayes.reports.progress import progress_display
 from crossbayes.results.folders import check_destination
 from crossbayes.results.store import check_replaceable, read_contents
-from crossbayes.studies.load import Overrides, StudyLike, load_study, studies_in
+from crossbayes.studies.load import Overrides, StudyLike, gathered, load_study, studies_in
+from crossbayes.studies.programs import is_program
 
 if TYPE_CHECKING:
     from crossbayes.api.result import Result
@@ -33,6 +34,7 @@ def run(
     scheduler: Any = None,
     out: str | os.PathLike[str] | None = None,
     force: bool = False,
+    trust: bool = False,
     progress: bool = True,
 ) -> "Result":
     """Bayes factors from every backend, cross-checked.
@@ -42,13 +44,18 @@ def run(
     ratio as tutorials compute it, for comparison. `out` is a folder for the result and its report; with
     `force` it may hold the result of another study, or an edited one.
 
+    A .stan or .py file, or a list of them, is a study too, with a hypothesis for each. `data` may be a JSON file.
+    A study that names a Python file is run only with `trust`.
+
     A list or a folder of studies makes a batch, and so does `by`, a column with one run for each of its values. A batch
     runs in `workers` local processes, or on Dask: `scheduler` is an address or a client. With `out` it can resume.
 
     Bad input raises StudyError. Disagreement or a failed backend does not raise: see `sound` and `exit_code`.
     """
     analyses = {"sensitivity": sensitivity, "sequential": sequential, "predictive": predictive}
-    overrides = Overrides(backends, seed, constants or {}, table, data, analyses)
+    overrides = Overrides(backends, seed, constants or {}, table, data, analyses, trust=trust)
+    if isinstance(study, list | tuple) and any(map(is_program, study)):
+        (study,) = gathered(list(study))
     many = isinstance(study, list | tuple) or (isinstance(study, str | os.PathLike) and Path(study).is_dir())
     if many or by is not None or scheduler is not None:
         from crossbayes.api.batches import run_batch
@@ -64,7 +71,7 @@ def run(
         from crossbayes.studies.resolved import resolved_files
 
         check_replaceable(Path(out), loaded.name, lambda: resolved_files(loaded))
-    with progress_display(progress) as show, samplers_for(loaded.backends, show) as samplers:
+    with progress_display(progress) as show, samplers_for(loaded.backends, show, loaded.ports) as samplers:
         from crossbayes.api.result import Result
         from crossbayes.runners.run.whole_run import run_study
 

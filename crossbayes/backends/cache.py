@@ -23,7 +23,8 @@ from crossbayes.errors import BackendError
 
 PROGRAMS, LIMIT = "CROSSBAYES_PROGRAMS", "CROSSBAYES_CACHE_MB"
 PIECES = "pieces"  # holds the files that a library caches for itself, any of which may be deleted
-_DEFAULT_MEGABYTES = 2000
+_DEFAULT_MEGABYTES = 3000
+_LONGEST_READ = 10**8  # bytes; a longer file is known by its size, since reading it would cost what it saves
 _SEAL = "seal"
 _ENTRY_NAME = "[0-9a-f]" * 24
 
@@ -69,7 +70,12 @@ class Entry:
 
 def _seal_of(folder: Path) -> bytes:
     files = sorted(path for path in folder.iterdir() if path.name != _SEAL)
-    return repr([(path.name, zlib.crc32(path.read_bytes())) for path in files]).encode()
+    marks = [size if (size := path.stat().st_size) > _LONGEST_READ else zlib.crc32(path.read_bytes()) for path in files]
+    return repr([(path.name, mark) for path, mark in zip(files, marks, strict=True)]).encode()
+
+
+def entries_of(kind: str) -> int:
+    return len(list(programs_root().glob(f"{kind}/{_ENTRY_NAME}/{_SEAL}")))
 
 
 def cached(kind: str, key: object, build: Callable[[Path], None]) -> Entry:
@@ -77,7 +83,7 @@ def cached(kind: str, key: object, build: Callable[[Path], None]) -> Entry:
     folder = programs_root() / kind / name_for(key)
     with suppress(OSError):
         return Entry(folder)
-    limit = _size_limit()
+    limit = size_limit()
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.with_suffix(".lock")):
@@ -98,7 +104,7 @@ def cached(kind: str, key: object, build: Callable[[Path], None]) -> Entry:
     return entry
 
 
-def _size_limit() -> float:
+def size_limit() -> float:
     text, megabytes = os.environ.get(LIMIT) or str(_DEFAULT_MEGABYTES), math.nan
     with suppress(ValueError):
         megabytes = float(text)

@@ -1,57 +1,15 @@
 """What the backends make of models that people wrote by hand."""
 
-import inspect
-import runpy
-import traceback
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from crossbayes.arrays import Array, Batch
-from crossbayes.errors import CrossbayesError, Place, StudyError, suggestion
+from crossbayes.backends.ports import PortModel
+from crossbayes.errors import Place, StudyError, suggestion
 from crossbayes.models.language.labels import Labels
 
 type Given = Mapping[str, Array | Labels]
-
-
-@dataclass(frozen=True)
-class FlatPrior:
-    """An improper prior: the density 1 for each element of a parameter, over a range without end."""
-
-    name: str
-    elements: int
-    over: str
-
-
-def flat_prior(name: str, shape: tuple[int, ...], constrain: Callable[[Array], Any]) -> FlatPrior | None:
-    """None if the range has ends on both sides: the prior is then uniform, and its mass can be measured.
-
-    `constrain` takes unconstrained values of this shape. An end is where going further out changes nothing.
-    """
-    with np.errstate(all="ignore"):
-        near, far = (np.array([constrain(np.full(shape, side * x)) for side in (-1, 1)]) for x in (60.0, 120.0))
-    ends = np.where(np.isclose(near, far, rtol=1e-12, atol=1e-12), far.round(12) + 0.0, np.copysign(np.inf, far))
-    if np.isfinite(ends).all():
-        return None
-    ranges = dict.fromkeys(f"{min(pair):.12g} to {max(pair):.12g}" for pair in ends.reshape(2, -1).T)
-    return FlatPrior(name, far[0].size, ", ".join(ranges))
-
-
-@dataclass(frozen=True)
-class PriorTerm:
-    """One parameter's log prior in the unconstrained space, Jacobian included.
-
-    `log_density` takes one whole point, which sets the parents, and rows of the parameter's own `coordinates`. It gives
-    a column for each independent block, such as each row of a matrix of cutpoints.
-    """
-
-    name: str
-    coordinates: slice
-    log_density: Callable[[Array, Array], Array]
 
 
 @dataclass(frozen=True)
@@ -63,9 +21,11 @@ class NativePosterior:
     gradient: Callable[[Array], tuple[Array, Array]] | None = None
     scales: tuple[int, ...] = ()
     divergences: int = 0
-    warnings: tuple[str, ...] = ()
-    improper: tuple[FlatPrior, ...] = ()
-    unnormalised: tuple[PriorTerm, ...] = ()  # or not known to be normalised
+    port: PortModel | None = None  # for its prior
+
+    @classmethod
+    def of(cls, port: PortModel, points: Array, divergences: int) -> "NativePosterior":
+        return cls(points, port.evaluate, port.gradient, tuple(port.outline.scales), divergences, port)
 
 
 @dataclass(frozen=True)
@@ -95,49 +55,11 @@ class Probes:
         return fitting if fitting.keys() == sizes.keys() == self.whole.keys() else None
 
 
+def check_observed(observed: Collection[str], known: Collection[str], at: Place | None = None) -> None:
+    for name in (name for name in observed if name not in known):
+        raise StudyError(f"{name} is listed as observed, but no program has it.", suggestion(name, known, "names"), at)
+
+
 def lacking(name: str, known: Collection[str], file: Path) -> StudyError:
-    cure = f"{suggestion(name, known, 'names')} Or add it to the study, under `constants` or `prepared`."
+    cure = f"{suggestion(name, known, 'names')} Or add it to the study, under `data`."
     return StudyError(f"It asks for {name}, which the study does not have.", cure, Place(str(file)))
-
-
-@contextmanager
-def users_code(file: Path) -> Iterator[None]:
-    """An exception from the user's own file is bad input, and is reported with its line."""
-    try:
-        yield
-    except CrossbayesError:
-        raise
-    except Exception as error:
-        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
-        at = Place(str(file), lines[-1] if lines else getattr(error, "lineno", None))
-        raise StudyError(
-            f"{type(error).__name__}: {str(error)[:500]}", "Correct the model so that it runs on its own.", at
-        ) from None
-
-
-def python_model(file: Path, given: Given) -> Callable[[], Any]:
-    """The file's `model`, bound to the values that it declares. Labels come as positions counted from zero."""
-    function = runpy.run_path(str(file)).get("model")
-    if not callable(function):
-        raise StudyError(
-            "It has no function called model.", "Define model(...), with the study's names.", Place(str(file))
-        )
-    arguments = {}
-    declared = function
-    while callable(getattr(declared, "fn", None)):  # a NumPyro handler, used as a decorator
-        declared = declared.fn
-    for name, parameter in inspect.signature(declared).parameters.items():
-        if name in given:
-            arguments[name] = _python_value(given[name])
-        elif parameter.kind is parameter.VAR_KEYWORD:
-            arguments |= {key: _python_value(value) for key, value in given.items()}
-        elif parameter.default is parameter.empty:
-            raise lacking(name, given, file)
-    return lambda: function(**arguments)
-
-
-def _python_value(value: Array | Labels) -> Any:
-    if isinstance(value, Labels):
-        return value.positions
-    typed = value.astype(np.int64) if (value == np.rint(value)).all() and np.abs(value).max() < 2**31 else value
-    return typed if value.ndim else typed.item()

@@ -105,9 +105,9 @@ def phases(began: float, warm_up: float) -> dict[str, float]:
     return {"warm-up": float(warm_up), "sampling": float(time.perf_counter() - began - warm_up)}
 
 
-def batch_size(cell: Cell, most: int = 4096) -> int:
+def batch_size(cost: int, most: int = 4096) -> int:
     """A power of two such that one batch's temporary arrays stay in the processor's cache, as far as they can."""
-    return int(min(most, 2 ** np.floor(np.log2(max(2**18 // cell.cost, 4)))))
+    return int(min(most, 2 ** np.floor(np.log2(max(2**18 // cost, 4)))))
 
 
 def batches(points: Array, size: int) -> Iterator[Array]:

@@ -38,6 +38,8 @@ class Shared:
         NAME=VALUE changes a constant of the model. May be repeated.
     table
         A table to use instead of the study's.
+    data
+        A JSON file of data by name, or a table.
     out
         A folder to write the results to.
     json
@@ -48,6 +50,7 @@ class Shared:
     seed: int | None = None
     set: tuple[str, ...] = ()
     table: Path | None = None
+    data: Path | None = None
     out: Path | None = None
     json: bool = False
 
@@ -59,6 +62,7 @@ class Shared:
             "seed": self.seed,
             "constants": constants,
             "table": self.table,
+            "data": self.data,
             "out": self.out,
         }
 

@@ -20,6 +20,7 @@ def run(
     kernel_density: bool = False,
     by: str | None = None,
     force: bool = False,
+    trust: bool = False,
     where: Where = Where(),
 ) -> int:
     """Compute Bayes factors with every backend, and cross-check them.
@@ -27,7 +28,10 @@ def run(
     Parameters
     ----------
     studies
-        The study file. Several, or a folder of them, make a batch with one table of results.
+        The study file. Several, or a folder of them, make a batch with one table of results. Or .stan and .py
+        programs, each of which is a hypothesis.
+    trust
+        Run the Python files that a study names under `programs`.
     by
         Make a batch of one run for each value of this column.
     force
@@ -51,6 +55,7 @@ def run(
         kernel_density=kernel_density,
         by=by,
         force=force,
+        trust=trust,
         **vars(where),
         **shared.keywords,
     )
@@ -65,6 +70,7 @@ def check(
     level: str | None = None,
     against: Path | None = None,
     hypothesis: str | None = None,
+    trust: bool = False,
     shared: Shared = Shared(),
 ) -> int:
     """Run the agreement tests alone, in depth. With --out, also write junit.xml.
@@ -76,13 +82,16 @@ def check(
     level
         Only this level: density (which needs no sampling), sampler, posterior or evidence.
     against
-        A hand-written .stan or .py model to hold against the study.
+        A hand-written .stan or .py model to hold against the study, or against another program.
+    trust
+        Run the Python files that a study names under `programs`.
     hypothesis
         The hypothesis that the hand-written model stands for; by default the unconstrained one.
     """
     from crossbayes.api.checking import check
 
-    return emit_result(check(*studies, level=level, against=against, hypothesis=hypothesis, **shared.keywords), shared)
+    result = check(*studies, level=level, against=against, hypothesis=hypothesis, trust=trust, **shared.keywords)
+    return emit_result(result, shared)
 
 
 @app.command(sort_key=2)
@@ -96,6 +105,8 @@ def bench(
     error: float | None = None,
     baseline: Path | None = None,
     tolerance: float | None = None,
+    against: Path | None = None,
+    trust: bool = False,
     shared: Shared = Shared(),
 ) -> int:
     """Compare the backends' performance. With --out, write JSON, CSV and a report with plots.
@@ -116,11 +127,18 @@ def bench(
         An earlier result, as a folder or its JSON. A regression against it gives exit code 1.
     tolerance
         How much worse a measure may get; 0.2 by default.
+    against
+        Another port of the program that is named, to compare with it.
+    trust
+        Run the Python files that a study names under `programs`.
     """
     from crossbayes.api.benchmarking import bench
 
     timing: dict[str, Any] = {"rows": rows, "repeats": repeats, "cold_repeats": cold_repeats, "error": error}
-    return emit_result(bench(*studies, **timing, baseline=baseline, tolerance=tolerance, **shared.keywords), shared)
+    programs: dict[str, Any] = {"against": against, "trust": trust}
+    return emit_result(
+        bench(*studies, **timing, **programs, baseline=baseline, tolerance=tolerance, **shared.keywords), shared
+    )
 
 
 @app.command(sort_key=5)
@@ -161,7 +179,7 @@ def show(
     from crossbayes.runners.show import passes_of, programs_of
     from crossbayes.studies.load import Overrides, load_study
 
-    loaded = load_study(study, Overrides(constants=assignments(set, "--set r=0.5"), table=table))
+    loaded = load_study(study, Overrides(constants=assignments(set, "--set r=0.5"), table=table)).written_out("show")
     if passes and not (backend or hypothesis or json):
         print(passes_of(loaded, noncentred), end="")
         return 0

@@ -54,13 +54,13 @@ class Comparison:
 
 def _coordinate_names(part: CellFit, hypothesis: Hypothesis) -> list[str]:
     names = []
-    for draw in part.cell.program.draws:
-        own, name = part.cell.layout[draw.name], draw.term.name
-        elements = hypothesis.model.parameters[name].shape.element_names(name)
+    for name, own in part.cell.written_layout:
+        shape = hypothesis.model.parameters[name].shape
+        elements = shape.element_names(name)
         free = [elements[i] for i in hypothesis.free_elements(name)]
         names += (
             free
-            if len(free) == own.stop - own.start
+            if len(free) == own.stop - own.start and shape.rank < 2
             else [f"{name} (coordinate {i})" for i in range(own.start, own.stop)]
         )
     return names
@@ -103,10 +103,12 @@ def posteriors(fits: Sequence[Fit]) -> Iterator[Comparison]:
     if len(fits) < 2 or not _sources(*fits):
         return
     hypothesis = fits[0].hypothesis
-    free = [
-        (i, p, j) for p in hypothesis.model.parameters.values() for i, j in enumerate(hypothesis.free_elements(p.name))
-    ]
-    chosen = [(p, j) for _, p, j in sorted(free, key=lambda entry: entry[0])[:_MOST_ELEMENTS]]
+    # The ports of a hand-written model need not have all the same names.
+    sizes = [{(name, p.shape.size) for name, p in fit.hypothesis.model.parameters.items()} for fit in fits]
+    shared = [p for p in hypothesis.model.parameters.values() if all((p.name, p.shape.size) in own for own in sizes)]
+    free = [(i, p, j) for p in shared for i, j in enumerate(hypothesis.free_elements(p.name))]
+    if not (chosen := [(p, j) for _, p, j in sorted(free, key=lambda entry: entry[0])[:_MOST_ELEMENTS]]):
+        return
 
     def elements(parameters: Batch) -> Array:
         return np.array([parameters[p.name].reshape(p.shape.size, -1)[j] for p, j in chosen])

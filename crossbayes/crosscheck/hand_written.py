@@ -1,43 +1,29 @@
 """Holds a model that was written by hand against one hypothesis of a study."""
 
 import pkgutil
-import re
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from crossbayes.arrays import Array, Batch
 from crossbayes.backends.native import NativeScores, Probes
+from crossbayes.backends.ports import Port
 from crossbayes.backends.processes.workers import workers_for
 from crossbayes.backends.reference.interpreter import parameters_at
 from crossbayes.backends.reference.prior import draw_as_written
 from crossbayes.backends.reference.written import outside_support
 from crossbayes.crosscheck.checks import Check
 from crossbayes.crosscheck.density import LIMIT, describe_gap, difference, points_in, score_written
-from crossbayes.errors import Place, StudyError, listing
+from crossbayes.errors import listing
 from crossbayes.inference.inquiry import Inquiry
 from crossbayes.inference.problem import Problem
-from crossbayes.models import limits
 from crossbayes.models.ir.model import Hypothesis
 from crossbayes.models.language.labels import Labels, factorise
-from crossbayes.studies.files import decode, read_bytes
 from crossbayes.studies.load import Study
+from crossbayes.studies.programs import read_port
 
 _POINTS = 48
-
-
-def _library_of(file: Path) -> str:
-    text = decode(read_bytes(file, limits.STUDY_FILE_BYTES, None), file)
-    imported = set(re.findall(r"^\s*(?:import|from)\s+(pymc|numpyro)\b", text, re.MULTILINE))
-    if file.suffix == ".stan" or (file.suffix == ".py" and len(imported) == 1):
-        return "stan" if file.suffix == ".stan" else imported.pop()
-    raise StudyError(
-        "This is not a Stan, PyMC or NumPyro model.",
-        "Give a .stan file, or a .py file that imports either pymc or numpyro.",
-        Place(str(file)),
-    )
 
 
 def _chosen(study: Study, name: str | None) -> Hypothesis:
@@ -75,12 +61,14 @@ def _given(study: Study, hypothesis: Hypothesis) -> dict[str, Array | Labels]:
     return given | {name: factorise(study.checked.values[name]) for name in columns if name in study.checked.values}
 
 
-def _in_worker(library: str, *arguments: Any) -> NativeScores:
-    return pkgutil.resolve_name(f"crossbayes.backends.{library}.native:native_scores")(*arguments)
+def _in_worker(port: Port, probes: Probes) -> NativeScores:
+    module = "stan.hand_written.port" if port.library == "stan" else f"{port.library}.native"
+    return pkgutil.resolve_name(f"crossbayes.backends.{module}:native_scores")(port, probes)
 
 
 def check_against(study: Study, file: Path, name: str | None) -> Check:
-    library, hypothesis = _library_of(file), _chosen(study, name)
+    port, hypothesis = read_port(file.absolute(), file.name), _chosen(study, name)
+    port, library = replace(port, data=_given(study, hypothesis)), port.library
     with workers_for([library]) as workers:
         (problem,) = Inquiry.of(
             replace(study, checked=replace(study.checked, hypotheses=(hypothesis,)))
@@ -92,9 +80,7 @@ def check_against(study: Study, file: Path, name: str | None) -> Check:
             {name: values[name].reshape(-1, count)[own] for name, own in free.items()},
             count,
         )
-        scores = workers[library].request(
-            "call", 0, _in_worker, library, file.absolute(), _given(study, hypothesis), probes
-        )
+        scores = workers[library].request("call", 0, _in_worker, port, probes)
 
     def verdict(statistic: float, limit: float, message: str = "") -> Check:
         blamed = (file.name,) if message else ()
@@ -140,11 +126,7 @@ def check_against(study: Study, file: Path, name: str | None) -> Check:
             f"{file.name} has the same posterior, but is off by a constant, {offset:.6g} in "
             "the log, so its evidence is wrong."
         )
-        cure = (
-            " Likely cause: ~ instead of target +=, or a bounded prior that is not renormalised."
-            if library == "stan"
-            else " Likely cause: a bounded prior that is not renormalised, or a dropped term."
-        )
+        cure = " Likely cause: a bounded prior that is not renormalised, or a dropped term."
         return verdict(abs(gaps[worst]), limits_[worst], message + cure)
     how, cause = describe_gap(
         gaps if not np.isfinite(gaps).all() else gaps[inside], limits_[inside], written.total[counted][inside]

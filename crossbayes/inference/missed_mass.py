@@ -15,7 +15,6 @@ from crossbayes.evidence.reasons import Reason
 from crossbayes.inference.fits import Sample
 from crossbayes.inference.problem import Part
 from crossbayes.inference.search.survey import NEEDS_A_CHAIN, Survey
-from crossbayes.models.ir.coordinates import unconstrain
 
 _LAPLACE_HOLDS_UP_TO = 5  # dimensions; with more, the joint mode of a hierarchy lies far from its mass
 _POINTS_AROUND = 256
@@ -35,7 +34,7 @@ def unvisited(found: Survey, model: Model, points: Array, chains_begun: int) -> 
     dimension = points.shape[1]
     if len(found.modes) < 2:
         return []
-    drawn = np.nan_to_num(unconstrain(found.cell, model.values(points)))
+    drawn = np.nan_to_num(found.terrain.located(model, points))
 
     def is_visited(mode: Mode, share: float) -> bool:
         if not mode.settled:

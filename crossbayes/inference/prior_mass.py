@@ -20,6 +20,7 @@ from crossbayes.evidence.quadrature.integrate import Integrand, integrate
 from crossbayes.evidence.reasons import Reason
 from crossbayes.evidence.sobol import SobolReplicates
 from crossbayes.inference.search.far_tails import mass_out_of_reach
+from crossbayes.inference.search.starts import Terrain
 from crossbayes.inference.search.survey import survey
 from crossbayes.models.ir.model import Deterministic, Hypothesis
 from crossbayes.models.ir.program import Cell
@@ -159,7 +160,11 @@ def _of_weights(prior: BoundedPrior) -> Estimate | None:
 
 
 def _of_density(cell: Cell, rng: np.random.Generator) -> Estimate | None:
-    if cell.states is not None or cell.dimension > _MOST_INTEGRATED + 1 or not (found := survey(cell, rng)).modes:
+    if (
+        cell.states is not None
+        or cell.dimension > _MOST_INTEGRATED + 1
+        or not (found := survey(Terrain(cell), rng)).modes
+    ):
         return None
     estimate = integrate(Integrand(Interpreter(cell).evaluate, cell.cost), found.modes, 10 * _GOAL).estimate
     lost = mass_out_of_reach(found)

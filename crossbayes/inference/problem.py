@@ -12,11 +12,13 @@ from typing import Any
 import numpy as np
 
 from crossbayes.arrays import Array
+from crossbayes.backends.processes.engines import Engine
 from crossbayes.backends.protocol import Model, rejecting
 from crossbayes.evidence.estimate import Estimate
 from crossbayes.evidence.reasons import Reason
 from crossbayes.inference.remedies import Recipe
 from crossbayes.inference.search.far_tails import Paths, mass_out_of_reach, never_falls_off, paths_out
+from crossbayes.inference.search.starts import Terrain
 from crossbayes.inference.search.survey import Survey, survey
 from crossbayes.inference.seeds import generator_for
 from crossbayes.models.ir.model import Hypothesis
@@ -87,6 +89,18 @@ class Problem:
         """The data, and all that was computed from them."""
         return self.workings.values
 
+    def is_for(self, backend: str) -> bool:
+        return True
+
+    def on(self, engine: Engine) -> "Problem":
+        """As this engine must see it. The ports of a hand-written model each have coordinates of their own."""
+        return self
+
+    @property
+    def improper(self) -> list[str]:
+        """The parameters whose prior is."""
+        return [name for name, each in self.hypothesis.model.parameters.items() if each.family.improper]
+
     def parts(self, form: Form | None = None) -> list["Part"]:
         form = form or self.form
         return [Part(self, index, form) for index in range(len(self.workings.cells(self.hypothesis, form)))]
@@ -142,11 +156,15 @@ class Part:
         return self.problem.workings.once((what, self.problem.name, self.index, self.cell.program, leads), compute)
 
     @property
+    def terrain(self) -> Terrain:
+        return Terrain(self.cell)
+
+    @property
     def survey(self) -> Survey:
         """The modes that the shared search finds, in the reference's coordinates."""
         problem = self.problem
         return self._once(
-            "survey", lambda: survey(self.cell, problem.rng("survey", problem.name, self.index), self.leads)
+            "survey", lambda: survey(self.terrain, problem.rng("survey", problem.name, self.index), self.leads)
         )
 
     @property
@@ -169,8 +187,7 @@ class Part:
     @property
     def impropriety(self) -> Reason | None:
         """Why the posterior cannot be proper. A hierarchy shows its plateau only when it is not centred."""
-        improper = [name for name, each in self.problem.hypothesis.model.parameters.items() if each.family.improper]
-        if not improper:
+        if not (improper := self.problem.improper):
             return None
         part = self.in_form(replace(self.problem.form, noncentred=True))
         name = part._once("plateau", lambda: None if part.is_ruled_out else never_falls_off(part.survey, improper))

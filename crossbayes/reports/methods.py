@@ -46,6 +46,10 @@ def _model(record: RunRecord) -> Iterator[str]:
 
     hypotheses = (f"{name} ({row['statement']})" for name, row in record["hypotheses"].items())
     yield f"We used crossbayes {record['versions']['crossbayes']} to compute the evidence for {_joined(hypotheses)}."
+    if "programs" in model:
+        yield "Each program's likelihood kept all its constants, and its prior was normalised numerically."
+        if names := dict.fromkeys(name for row in record["hypotheses"].values() for name in row["improper"]):
+            yield f"The prior of {_joined(names)} was improper, so the evidence is defined only up to its constant."
     stated = any(isinstance(each, Mapping) for each in model["hypotheses"].values())
     for noun, section in (("likelihood", "likelihoods"), ("prior", "priors")):
         if parts := entries(section, "~"):
@@ -66,7 +70,9 @@ def _data(record: RunRecord) -> Iterator[str]:
 
 def _samplers(record: RunRecord) -> Iterator[str]:
     settings, versions = record["settings"], {"cmdstan": "of an unrecorded version"} | record["versions"]
-    if backends := [
+    if "programs" in record["model"]:
+        yield f"The programs were run with {_joined(_LIBRARIES[name].format(**versions) for name in settings['backends'])}."
+    elif backends := [
         name for name in dict.fromkeys(row["backend"] for row in record["estimates"]) if name != "reference"
     ]:
         libraries = (_LIBRARIES[name].format(**versions) if name in _LIBRARIES else name for name in backends)
@@ -116,6 +122,7 @@ def _checks(record: RunRecord) -> Iterator[str]:
             levels = dict.fromkeys(check["level"] for check in agreement["checks"])
             yield f"The computations for {_joined(crossed)} passed a cross-check between backends at the {_joined(levels)} {counted(len(levels), 'level')}."
         if alone := [name for name in reliable if name not in crossed]:
-            yield f"The evidence for {_joined(alone)} rests on one backend; its density was checked against the model as written."
+            checked = "" if "programs" in record["model"] else "; its density was checked against the model as written"
+            yield f"The evidence for {_joined(alone)} rests on one backend{checked}."
     if reliable:
         yield "We report the most accurate reliable estimate with its numerical error, and name its strength on the scale of Lee and Wagenmakers (2013)."

@@ -117,6 +117,7 @@ def run_page(contents: Contents[RunRecord], summary: Summary, plots: Iterable["P
         images=_images(plots),
         model=model_lines(record["model"]),
         statements=hypothesis_lines(record["model"]),
+        written=tables.programs_table(record),
         data=tables.data_table(record),
         estimates=tables.estimates_table(record),
         posterior=[tables.posterior_table(record, focus, _MOST_ROWS), *tables.finite_tables(record, focus, _MOST_ROWS)],

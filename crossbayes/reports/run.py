@@ -19,6 +19,7 @@ def run_summary(record: RunRecord) -> Summary:
     shown = [
         tables.hypotheses_table(record),
         tables.families_table(record),
+        tables.programs_table(record),
         tables.estimates_table(record),
         tables.posterior_table(record, focus, _MOST_ROWS),
         *tables.finite_tables(record, focus, _MOST_ROWS)[:3],
@@ -76,9 +77,12 @@ def verdict(record: RunRecord) -> str:
     failed = [check for check in checks if not check["passed"]]
     if failed:
         return f"The cross-check FAILED: {len(failed)} of {len(checks)} checks."
-    named = dict.fromkeys(name for check in checks for name in check["backends"])
+    between = [check for check in checks if len(check["backends"]) > 1 or "programs" not in record["model"]]
+    named = dict.fromkeys(name for check in between for name in check["backends"])
     parties = sorted(named, key=lambda name: name == "reference")
     levels = ", ".join(dict.fromkeys(check["level"] for check in checks))
     if parties == ["reference"]:
         return "No sampler ran, so only the reference was checked, against the model as written. It passed."
+    if "programs" in record["model"] and not between:
+        return f"No model has a second port, so each was checked only against itself. All {len(checks)} checks passed."
     return f"The cross-check passed: {', '.join(parties)} agree in {len(checks)} checks ({levels})."

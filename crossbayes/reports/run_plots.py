@@ -221,7 +221,11 @@ def _free_elements(record: RunRecord, hypothesis: str) -> list[tuple[str, int, s
     for row in (row for row in rows if row["backend"] == rows[0]["backend"]):
         name = row["name"].split("[")[0]
         seen[name] = seen.get(name, -1) + 1
-        if name in priors and row["lower"] != row["upper"] and row["name"] not in finite:
+        if (
+            (name in priors or "programs" in record["model"])
+            and row["lower"] != row["upper"]
+            and row["name"] not in finite
+        ):
             found.append((name, seen[name], row["name"]))
     return sorted(found, key=lambda element: element[1])
 

@@ -19,7 +19,7 @@ from crossbayes.reports.wording import (
     rounded,
 )
 from crossbayes.results.records.common import Real, real
-from crossbayes.results.records.run import Curve, PosteriorRow, RunRecord, is_unconstrained
+from crossbayes.results.records.run import Curve, HypothesisRow, PosteriorRow, RunRecord, is_unconstrained
 
 
 def focus(record: RunRecord) -> str:
@@ -56,6 +56,20 @@ def hypotheses_table(record: RunRecord) -> TextTable:
     note = " ".join(f"The probability of {whole} includes {', '.join(own)}." for whole, own in parts.items() if whole)
     shown = [[row[i] for i in used] for row in rows] if len(rows) > 1 else []
     return TextTable("Hypotheses", [header[i] for i in used], shown, 1, note)
+
+
+def programs_table(record: RunRecord) -> TextTable:
+    rows = [
+        [name, ", ".join(record["model"]["programs"][name]), _log_prior_mass(row), ", ".join(row["improper"]) or "none"]
+        for name, row in record["hypotheses"].items()
+        if "improper" in row
+    ]
+    note = "Each evidence was divided by the mass of its prior; that of the first file is shown."
+    return TextTable("Programs", ["", "files", "log prior mass", "improper priors"], rows, 2, note)
+
+
+def _log_prior_mass(row: HypothesisRow) -> str:
+    return "unknown" if row["log_prior_mass"] is None else number(round(real(row["log_prior_mass"]), 4) + 0.0)
 
 
 def families_table(record: RunRecord) -> TextTable:

@@ -11,8 +11,11 @@ from crossbayes.arrays import Array
 from crossbayes.backends.registry import REFERENCE
 from crossbayes.backends.versions import versions_for
 from crossbayes.crosscheck.checks import Check
+from crossbayes.crosscheck.ports import sizes_of
 from crossbayes.errors import listing
 from crossbayes.inference.estimators.quadrature import BEYOND_QUADRATURE
+from crossbayes.inference.hand_written.improper import names_of
+from crossbayes.inference.hand_written.problems import ProgramProblem
 from crossbayes.models.language.labels import Labels
 from crossbayes.results.bayes_factors import Headline
 from crossbayes.results.outcome import Outcome
@@ -37,6 +40,9 @@ def sampling_settings(study: Study) -> SamplingSettings:
 def record_of(outcome: Outcome) -> RunRecord:
     study, headline = outcome.inquiry.study, Headline(outcome)
     hypotheses, passed = headline.hypotheses(), all(check.passed for check in outcome.checks)
+    for name, row in hypotheses.items():
+        if isinstance(problem := outcome.inquiry.problems[name], ProgramProblem):
+            _add_prior(row, problem)
     failures = {backend: str(error) for backend, error in outcome.failures.items()}
     served = {each.hypothesis for each in outcome.findings if each.backend == REFERENCE}
     beyond = [name for name in hypotheses if REFERENCE in study.backends and name not in served]
@@ -78,6 +84,13 @@ def record_of(outcome: Outcome) -> RunRecord:
     return strict(record)
 
 
+def _add_prior(row: HypothesisRow, problem: ProgramProblem) -> None:
+    """Of the first port, since each writes its prior in its own way."""
+    mass = next(iter(problem.ports.values())).mass
+    row["log_prior_mass"] = mass.log_mass.value if mass.log_mass.reliable else None
+    row["log_prior_mass_error"], row["improper"] = mass.log_mass.stated_error, names_of(mass.improper)
+
+
 def _versions(study: Study) -> Versions:
     found = versions_for(study.backends)
     if "stan" in study.backends:
@@ -98,6 +111,8 @@ def _described(variable: Array | Labels) -> VariableSummary:
     if isinstance(variable, Labels):
         counts = dict(zip(variable.levels, np.bincount(variable.positions).tolist(), strict=True))
         return {"n": len(variable.positions), "mean": None, "sd": None, "labels": counts}
+    if variable.ndim > 2 or not (variable.size and np.isfinite(variable).all()):  # only a program takes such data
+        return {"n": len(np.atleast_1d(variable)), "mean": None, "sd": None}
     by_column = variable.reshape(len(variable) if variable.ndim else 1, *variable.shape[1:])
     sd = by_column.std(axis=0, ddof=1).tolist() if len(by_column) > 1 else None
     return {"n": len(by_column), "mean": by_column.mean(axis=0).tolist(), "sd": sd}
@@ -139,6 +154,10 @@ def _warnings(outcome: Outcome, hypotheses: dict[str, HypothesisRow], beyond: li
     for each in (each for each in outcome.findings if each.hypothesis in hypotheses and not each.against):
         if hypotheses[each.hypothesis]["reliable"] and not each.integral.reliable:
             yield f"{each.backend}'s estimate for {each.hypothesis} was left out: {each.integral.reason}."
+    for name, problem in outcome.inquiry.problems.items():
+        sizes = [sizes_of(port) for port in problem.ports.values()] if isinstance(problem, ProgramProblem) else []
+        if any(each != sizes[0] for each in sizes):
+            yield f"The ports of {name} have different parameters, so not all their densities could be compared."
     long = {name for h in outcome.inquiry.listed for name in h.model.definitions.keys() - h.idle - set(reported(h))}
     if long:
         yield f"{listing(sorted(long))} has more than {MOST_DERIVED_ELEMENTS:,} elements and is not summarised."

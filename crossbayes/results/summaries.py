@@ -7,7 +7,6 @@ from typing import cast
 import numpy as np
 
 from crossbayes.arrays import Array, Batch, chunk_of, chunks
-from crossbayes.backends.reference.interpreter import parameters_at
 from crossbayes.backends.reference.prior import finite_weights
 from crossbayes.backends.reference.written import with_deterministics
 from crossbayes.evidence.diagnostics import convergence, pareto_k
@@ -90,7 +89,7 @@ def _tail_index(fit: Fit, values: Mapping[str, Array], names: list[str]) -> Arra
     for part in (each.part for each in fit.cells if each.sample and each.cell.states is None):
         poles = paths_to_poles(model, values, names, part.cell, *bulk_of(part.survey))
         for paths in filter(None, (part.paths_out, poles)):
-            far = Sample(parameters_at(part.cell, paths.points), paths.log_masses.ravel())
+            far = Sample(part.survey.terrain.parameters_at(paths.points), paths.log_masses.ravel())
             index = np.minimum(index, tail_index(paths, quantities(model, values, far, names)))
     return index
 

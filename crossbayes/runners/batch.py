@@ -73,7 +73,7 @@ def _run(study: Study, kernel_density: bool) -> TaskResult:
     from crossbayes.runners.run.whole_run import run_study
 
     try:
-        with samplers_for(study.backends, silent) as samplers:
+        with samplers_for(study.backends, silent, study.ports) as samplers:
             record = run_study(study, samplers, silent, kernel_density).record
     except CrossbayesError as error:
         return _refused(str(error), error.exit_code)

@@ -11,7 +11,7 @@ from crossbayes.crosscheck.checks import LEVELS, Check
 from crossbayes.errors import CrossbayesError, StudyError, suggestion, worst_exit_code
 from crossbayes.results.records.check import CheckedStudy, CheckRecord
 from crossbayes.results.records.common import FORMAT
-from crossbayes.studies.load import Overrides, Study, StudyLike, load_study, studies_in
+from crossbayes.studies.load import Overrides, Shorthand, Study, StudyLike, gathered, load_study, studies_in
 
 if TYPE_CHECKING:
     from crossbayes.results.outcome import Outcome
@@ -33,14 +33,17 @@ def check_studies(
         raise StudyError(
             "A hypothesis is chosen only for a hand-written model.", "Add --against FILE, or leave it out."
         )
-    studies = studies_in(given)
+    studies = gathered(studies_in(given), against)
+    against = None if isinstance(studies[0], Shorthand) else against
     levels = ("density",) if against else (level,) if level else LEVELS
-    rows: list[CheckedStudy] = []
+    rows, libraries = list[CheckedStudy](), list[str]()
     for study in studies:
-        name = "the study" if isinstance(study, Mapping) else str(study)
+        name = getattr(study, "name", "the study") if isinstance(study, Mapping) else str(study)
         progress("", f"checking {name}")
         try:
-            rows.append(_checked(load_study(study, overrides), progress, levels, against, hypothesis))
+            loaded = load_study(study, overrides)
+            libraries += [port.library for port in loaded.ports]
+            rows.append(_checked(loaded, progress, levels, against, hypothesis))
         except CrossbayesError as error:
             if len(studies) == 1:
                 raise
@@ -55,7 +58,7 @@ def check_studies(
                 }
             )
     named = dict.fromkeys(name for row in rows for check in row["checks"] for name in check["backends"])
-    used = [name for name in named if name in samplers()]
+    used = dict.fromkeys([*(name for name in named if name in samplers()), *libraries])
     worst = worst_exit_code(row["exit_code"] for row in rows)
     return {"format": FORMAT, "exit_code": worst, "passed": worst == 0, "studies": rows, "versions": versions_for(used)}
 
@@ -68,7 +71,7 @@ def _checked(
     if against:
         from crossbayes.crosscheck.hand_written import check_against
 
-        checks = [check_against(study, against, hypothesis)]
+        checks = [check_against(study.written_out("--against"), against, hypothesis)]
     else:
         outcome = _outcome(study, progress, estimate=levels != ("density",))
         checks = [check for check in outcome.checks if check.level in levels]
@@ -94,8 +97,8 @@ def _checked(
 
 def _outcome(study: Study, progress: Progress, estimate: bool) -> "Outcome":
     """The workers load their libraries while this process imports its own."""
-    with samplers_for(study.backends, progress) as engines:
-        from crossbayes.inference.inquiry import Inquiry
+    with samplers_for(study.backends, progress, study.ports) as engines:
+        from crossbayes.inference.hand_written.programs import inquiry_of
         from crossbayes.runners.run.job import Job, Options
 
-        return Job(Inquiry.of(study), engines, Options(estimate, DEPTH)).run()
+        return Job(inquiry_of(study, engines), engines, Options(estimate, DEPTH)).run()

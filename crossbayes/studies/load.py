@@ -9,18 +9,23 @@ from typing import Any
 
 import numpy as np
 
+from crossbayes.backends.ports import Port
 from crossbayes.backends.registry import check_names
 from crossbayes.errors import Place, StudyError, listing, suggestion
 from crossbayes.models import limits
 from crossbayes.models.checker.check import check_model, type_model
-from crossbayes.models.ir.model import CheckedModel, Hypothesis
+from crossbayes.models.ir.model import CheckedModel, Hypothesis, TypedModel
+from crossbayes.models.language.expressions import Number
+from crossbayes.models.language.labels import numbers_of
 from crossbayes.models.language.parse import normal_name, parse_expression, parse_name
-from crossbayes.models.language.written import WrittenHypothesis, WrittenModel
+from crossbayes.models.language.written import Entries, WrittenHypothesis, WrittenModel
 from crossbayes.studies.constants import check_constants
-from crossbayes.studies.document import Document, read_document
+from crossbayes.studies.data_files import read_named_data
+from crossbayes.studies.document import Document, parse_document, read_document
 from crossbayes.studies.model_files import UNCONSTRAINED, ModelSource, read_model
 from crossbayes.studies.needs import Needs, needs_of
 from crossbayes.studies.options import OPTIONS
+from crossbayes.studies.programs import Programs, is_program, needs_of_programs, read_programs, with_data
 from crossbayes.studies.schema import Analyses, Interval, Sampling, StudyFile, validated
 from crossbayes.studies.tables.rows import Data, line_up
 from crossbayes.studies.tables.selection import Sources, select_variables, split_table
@@ -31,7 +36,7 @@ type StudyLike = str | os.PathLike[str] | Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Overrides:
-    """`data` is a mapping of arrays, or a data frame that takes the table's place.
+    """`data` is a mapping of arrays or a JSON file of them; or a data frame or another file in the table's place.
 
     `stand_ins` is for a study whose data will be simulated. It supplies values for what is not given, and the model is
     then only typed, since each data set is checked by itself.
@@ -44,11 +49,15 @@ class Overrides:
     data: Any = None
     analyses: Mapping[str, Any] = field(default_factory=dict)
     stand_ins: Callable[[WrittenModel, Needs, Mapping[str, Any]], Mapping[str, Any]] | None = None
+    trust: bool = False
 
 
 @dataclass(frozen=True)
 class Study:
-    """A model with its data and settings, read and checked."""
+    """A model with its data and settings, read and checked.
+
+    If it has hand-written `programs`, its model is empty, and its `backends` are their libraries.
+    """
 
     name: str
     source: ModelSource
@@ -60,6 +69,18 @@ class Study:
     interval: Interval
     analyses: Analyses
     warnings: tuple[str, ...]
+    programs: Mapping[str, tuple[Port, ...]] = field(default_factory=dict)
+
+    @property
+    def ports(self) -> list[Port]:
+        return list({port.name: port for own in self.programs.values() for port in own}.values())
+
+    def written_out(self, job: str) -> "Study":
+        """For a job that must know the model itself."""
+        if self.programs:
+            cause = f"{self.name} has hand-written programs, and {job} needs a model in the study's own language."
+            raise StudyError(cause, "Programs can be given to run, check and bench.")
+        return self
 
     def hypothesis(self, name: str) -> Hypothesis:
         by_name = {hypothesis.name: hypothesis for hypothesis in self.checked.hypotheses}
@@ -85,7 +106,33 @@ def studies_in(given: Iterable[StudyLike | Sequence[StudyLike]]) -> list[StudyLi
     return studies
 
 
+class Shorthand(dict[str, Any]):
+    """The study of programs that were named in place of one. Whoever names a file trusts it."""
+
+    def __init__(self, files: Sequence[Any], against: Path | None = None) -> None:
+        paths = [Path(file) for file in files]
+        if against and len(paths) > 1:
+            raise StudyError("A port is held against one program.", "Name one, or write a study with `programs`.")
+        for keys in ([p.stem for p in paths], [p.name for p in paths], [str(p) for p in paths]):
+            if len({*keys}) == len({*paths}):
+                break
+        ports = [str(against)] if against else []
+        super().__init__(programs={key: [str(path), *ports] for key, path in zip(keys, paths, strict=True)})
+        self.name = ", ".join(path.name for path in [*paths, *([against] if against else [])])
+
+
+def gathered(studies: list[StudyLike], against: Path | None = None) -> list[StudyLike]:
+    """Programs together make one study, in which each is a hypothesis."""
+    if not any(map(is_program, studies)):
+        return studies
+    if not all(map(is_program, studies)):
+        raise StudyError("Both studies and programs are named.", "Name one kind. For a port, use --against.")
+    return [Shorthand(studies, against)]
+
+
 def name_among_many(study: StudyLike, number: int) -> str:
+    if isinstance(study, Shorthand):
+        return study.name
     return f"study {number}" if isinstance(study, Mapping) else str(study)
 
 
@@ -99,12 +146,10 @@ class Reading:
     def __init__(self, study: StudyLike, overrides: Overrides) -> None:
         if not isinstance(study, Mapping | str | os.PathLike):
             raise StudyError(f"A study is a path or a mapping, not {type(study).__name__}.", "Pass data as data=.")
-        document = (
-            Document(dict(study), "the study", Path()) if isinstance(study, Mapping) else read_document(Path(study))
-        )
+        study = Shorthand([study]) if is_program(study) else study
+        document, overrides = _document_of(study), _with_data_read(overrides)
         file = validated(StudyFile, document.value, document)
-        source = read_model(file.model, document, ("model",))
-        source = replace(source, written=with_constants(_with_a_hypothesis(source.written), overrides.constants))
+        source = _source_of(file, document, overrides)
         named = file.backends if overrides.backends is None else overrides.backends
         try:
             backends = check_names(named.split(",") if isinstance(named, str) else list(named))
@@ -119,13 +164,51 @@ class Reading:
             Analyses, {key: value for key, value in overrides.analyses.items() if value is not None}, OPTIONS
         )
         analyses = file.analyses.model_copy(update={key: getattr(asked, key) for key in asked.model_fields_set})
-        _check_sensitivity(analyses, source.written, document.place("analyses") if not asked.sensitivity else None)
         self.overrides, self.document, self.file, self.source = overrides, document, file, source
         self.backends, self.sampling, self.analyses = backends, sampling, analyses
+        self.programs: Programs = {}
+        if file.programs is not None:
+            self._read_programs(file.programs, overrides.trust or isinstance(study, Shorthand))
+            return
+        _check_sensitivity(analyses, source.written, document.place("analyses") if not asked.sensitivity else None)
         try:
             self.needs, self.sources = _sources(file, source.written, document, overrides)
         except RecursionError:
             raise StudyError("The definitions are nested too deeply.", "Use fewer steps.", source.written.at) from None
+
+    def _read_programs(self, files: dict[str, list[str]], trust: bool) -> None:
+        overrides, document, file = self.overrides, self.document, self.file
+        if overrides.stand_ins or self.analyses != Analyses():
+            job = "a simulation" if overrides.stand_ins else "this analysis"
+            cause = f"The study has hand-written programs, and {job} needs a model in the study's own language."
+            raise StudyError(cause, "Programs can be given to run, check and bench, without analyses.")
+        self.programs = read_programs(files, self.backends, document, trust)
+        self.backends = tuple(dict.fromkeys(port.library for own in self.programs.values() for port in own))
+        entries, table = _entries_and_table(file.data, file, document, overrides, str)
+        for name, value in overrides.constants.items():
+            if name not in entries:
+                raise StudyError(f"{name} is not among the data.", suggestion(name, entries, "data"))
+            entries[name] = parse_document(str(np.asarray(value).tolist()), f"the setting of {name}", Path()).value
+        self.needs, self.sources = (
+            needs_of_programs(self.programs, entries),
+            Sources(entries, file.table, table, document),
+        )
+
+    def _of_programs(self, sources: Sources) -> Study:
+        warnings: list[str] = []
+        programs, data, sizes = with_data(self.programs, self.needs, sources, self.file.observed, warnings)
+        if sources.table is not None and not data.tables:
+            raise StudyError("The table is not used: no program takes any of its columns.", "Check their names.")
+        empty, at = TypedModel({}, {}), self.document.place("programs")
+        hypotheses = tuple(Hypothesis(name, own[0].name, at, empty, replaces=True) for name, own in programs.items())
+        derived = {name: Number(size) for name, size in sizes.items()}
+        values = {name: np.array(size) for name, size in sizes.items()} | {
+            n: numbers_of(x) for n, x in data.values.items()
+        }
+        source = replace(self.source, written=replace(self.source.written, prepared=dict(derived)))
+        settings = self.backends, self.sampling, self.file.precision, self.file.interval, self.analyses
+        checked = CheckedModel(values, hypotheses, empty, {})
+        return Study(self.document.name, source, data, checked, *settings, tuple(dict.fromkeys(warnings)), programs)
 
     def split(self, column: str, warnings: list[str]) -> list[tuple[str, Table]]:
         """The table's rows for each value of a column."""
@@ -135,6 +218,8 @@ class Reading:
         """With the whole table, or with a part of it."""
         warnings: list[str] = []
         sources = self.sources if part is None else replace(self.sources, table=part)
+        if self.programs:
+            return self._of_programs(sources)
         data = _data(self.needs, sources, self.overrides, warnings)
         checked = (type_model if self.overrides.stand_ins else check_model)(self.source.written, data.values)
         _check_stored_draws(checked, self.sampling, self.document.place("sampling"))
@@ -150,6 +235,39 @@ class Reading:
             check_constants(written, checked, [(name, written.constants[name].at) for name in changed], swept=False)
         at = None if self.overrides.analyses.get("sensitivity") else self.document.place("analyses")
         check_constants(written, checked, [(normal_name(key), at) for key in self.analyses.sensitivity], swept=True)
+
+
+def _document_of(study: StudyLike) -> Document:
+    name = study.name if isinstance(study, Shorthand) else "the study"
+    document = Document(dict(study), name, Path()) if isinstance(study, Mapping) else read_document(Path(study))
+    if isinstance(document.value, dict) and isinstance(file := document.value.get("data"), str | os.PathLike):
+        data = read_named_data(document.folder / file, document.place("data"))
+        return replace(document, value=document.value | {"data": data})
+    return document
+
+
+def _with_data_read(overrides: Overrides) -> Overrides:
+    if not isinstance(file := overrides.data, str | os.PathLike):
+        return overrides
+    if Path(file).suffix.lower() == ".json":
+        return replace(overrides, data=read_named_data(Path(file)))
+    if overrides.table is not None:
+        raise StudyError(f"{file} is read as a table, and another table is named.", "Name one of them.")
+    return replace(overrides, data=None, table=file)
+
+
+def _source_of(file: StudyFile, document: Document, overrides: Overrides) -> ModelSource:
+    if file.model is not None and (file.programs is not None or file.observed is not None):
+        key = "observed" if file.programs is None else "programs"
+        raise StudyError(f"A study with a `model` cannot have `{key}`.", "Keep one of them.", document.place(key))
+    if file.programs is not None:
+        return ModelSource(WrittenModel({}, {}, Entries(), (), document.place("programs")))
+    if file.model is None:
+        raise StudyError(
+            "`model` is missing.", "`crossbayes init` writes a study to start from.", document.place("model")
+        )
+    source = read_model(file.model, document, ("model",))
+    return replace(source, written=with_constants(_with_a_hypothesis(source.written), overrides.constants))
 
 
 def with_constants(model: WrittenModel, constants: Mapping[str, Any]) -> WrittenModel:
@@ -180,14 +298,7 @@ def _sources(file: StudyFile, model: WrittenModel, document: Document, overrides
         if (name := parse_name(key, document.place("data", key))) in entries:
             raise StudyError(f"{name} is given twice.", "Keep one of them.", document.place("data", key))
         entries[name] = entry
-    table: Any = document.folder / file.table.file if file.table.file else None
-    table = table if overrides.table is None else Path(overrides.table)
-    if hasattr(overrides.data, "columns"):
-        table = overrides.data
-    elif isinstance(overrides.data, Mapping):
-        entries |= {normal_name(str(key)): value for key, value in overrides.data.items()}
-    elif overrides.data is not None:
-        raise StudyError("data must be a mapping of arrays or a data frame.", "Pass data={'y': values}.")
+    entries, table = _entries_and_table(entries, file, document, overrides, normal_name)
     needs = needs_of(model, _scalars(entries))
     if clash := [name for name in entries if name in needs.defined]:
         cause = f"{clash[0]} is defined both in the model and under `data`."
@@ -198,6 +309,21 @@ def _sources(file: StudyFile, model: WrittenModel, document: Document, overrides
         entries |= more
         needs = needs_of(model, _scalars(entries))
     return needs, Sources(entries, file.table, table, document)
+
+
+def _entries_and_table(
+    own: Mapping[str, Any], file: StudyFile, document: Document, overrides: Overrides, spelled: Callable[[str], str]
+) -> tuple[dict[str, Any], Any]:
+    entries = dict(own)
+    table: Any = document.folder / file.table.file if file.table.file else None
+    table = table if overrides.table is None else Path(overrides.table)
+    if hasattr(overrides.data, "columns"):
+        table = overrides.data
+    elif isinstance(overrides.data, Mapping):
+        entries |= {spelled(str(key)): value for key, value in overrides.data.items()}
+    elif overrides.data is not None:
+        raise StudyError("data must be a mapping of arrays or a data frame.", "Pass data={'y': values}.")
+    return entries, table
 
 
 def _scalars(entries: Mapping[str, Any]) -> set[str]:

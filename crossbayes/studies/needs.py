@@ -18,6 +18,8 @@ class Needs:
     numeric: set[str]  # the others are only ever an index or a prior's key, so they may be text
     defined: set[str]
     partners: dict[str, str]  # names that meet element by element have the same partner
+    optional: frozenset[str] = frozenset()  # which the data may lack
+    either: frozenset[str] = frozenset()  # numbers if the column holds any, and otherwise labels
 
 
 def needs_of(model: WrittenModel, scalars: set[str]) -> Needs:

@@ -2,10 +2,12 @@
 
 import io
 import json
+from collections.abc import Sequence
 from typing import Any
 
 from ruamel.yaml import YAML
 
+from crossbayes.backends.ports import Port
 from crossbayes.models.checker.unused import in_use
 from crossbayes.models.language.expressions import text_of
 from crossbayes.models.language.labels import Labels
@@ -17,6 +19,7 @@ from crossbayes.studies.model_files import UNCONSTRAINED
 from crossbayes.studies.resize import length_of
 
 _MOST_LITERAL_VALUES = 2000
+_AS_THEY_ARE = {"letter_case": "distinct", "missing_values": []}
 
 
 def _sections(entries: Entries) -> dict[str, Any]:
@@ -33,6 +36,10 @@ def _sections(entries: Entries) -> dict[str, Any]:
 
 def model_record(study: Study) -> dict[str, Any]:
     """The model as a study file states it, with whatever it extends merged in."""
+    if study.programs:
+        observed = study.ports[0].observed
+        programs = {name: [port.name for port in own] for name, own in study.programs.items()}
+        return {"programs": programs, "hypotheses": {}} | ({} if observed is None else {"observed": list(observed)})
     source, written, hypotheses = study.source, study.source.written, {}
     for hypothesis in written.hypotheses:
         constraint = UNCONSTRAINED if hypothesis.constraint is None else text_of(hypothesis.constraint)
@@ -52,6 +59,8 @@ def model_record(study: Study) -> dict[str, Any]:
 
 def used_entries(study: Study) -> dict[str, list[str]]:
     """By section of the model, the entries on which some hypothesis's evidence depends."""
+    if study.programs:
+        return {}
     written = study.source.written
     read = names_read(written, study.checked, shown_too=False)
     used = {key: [name for name in getattr(written, key) if name in read] for key in ("constants", "prepared")}
@@ -68,12 +77,43 @@ def used_entries(study: Study) -> dict[str, list[str]]:
     return used
 
 
+def stored_name(port: Port, ports: Sequence[Port]) -> str:
+    """Its file in a result's folder of programs."""
+    is_alone = sum(each.file.name.casefold() == port.file.name.casefold() for each in ports) == 1
+    return port.file.name if is_alone else f"{[each.name for each in ports].index(port.name) + 1}-{port.file.name}"
+
+
+def _files_of_programs(study: Study, values: dict[str, Any]) -> dict[str, str]:
+    programs = {name: [f"programs/{stored_name(p, study.ports)}" for p in own] for name, own in study.programs.items()}
+    stated = {key: value for key, value in model_record(study).items() if key == "observed"}
+    text = _yaml({"programs": programs, **stated, "data": "data/data.json", "table": _AS_THEY_ARE, **_settings(study)})
+    return {"study.yaml": text, "data/data.json": json.dumps(values)}
+
+
+def _settings(study: Study) -> dict[str, Any]:
+    return {
+        "backends": list(study.backends),
+        "sampling": dict(study.sampling),
+        "precision": study.precision,
+        "interval": dict(study.interval),
+    }
+
+
+def _yaml(content: dict[str, Any]) -> str:
+    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.default_flow_style, yaml.sort_base_mapping_type_on_output, yaml.width = False, False, 120  # type: ignore[assignment]
+    yaml.dump(content, text)
+    return text.getvalue()
+
+
 def resolved_files(study: Study) -> dict[str, str]:
     """study.yaml, and under data/ a JSON table for each long group of variables."""
     values = {
         name: [x.levels[i] for i in x.positions] if isinstance(x, Labels) else x.tolist()
         for name, x in study.data.values.items()
     }
+    if study.programs:
+        return _files_of_programs(study, values)
     files: dict[str, str] = {}
     for number, group in enumerate(study.data.together, 1):
         if (
@@ -94,22 +134,12 @@ def resolved_files(study: Study) -> dict[str, str]:
         own.tolist() != [*range(1, len(own) + 1)] or len(study.data.together) > 1 for own in arrivals(study).values()
     ):
         analyses["sequential"]["arrival"] = {name: own.tolist() for name, own in arrivals(study).items()}
-    settings = {
-        "backends": list(study.backends),
-        "sampling": dict(study.sampling),
-        "precision": study.precision,
-        "interval": dict(study.interval),
-    }
-    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
-    yaml.default_flow_style, yaml.sort_base_mapping_type_on_output, yaml.width = False, False, 120  # type: ignore[assignment]
-    yaml.dump(
-        {"model": model_record(study), "table": {"letter_case": "distinct", "missing_values": []}, **settings}, text
-    )
+    text = _yaml({"model": model_record(study), "table": _AS_THEY_ARE, **_settings(study)})
     # JSON is YAML too, and keeps every digit of a number and every label as text.
     for key, section in (("analyses", analyses), ("data", values)):
         lines = [
             f"  {json.dumps(name, ensure_ascii=False)}: {json.dumps(value, ensure_ascii=False)}\n"
             for name, value in section.items()
         ]
-        text.write(f"{key}:\n{''.join(lines)}" if lines else "")
-    return {"study.yaml": text.getvalue(), **files}
+        text += f"{key}:\n{''.join(lines)}" if lines else ""
+    return {"study.yaml": text, **files}

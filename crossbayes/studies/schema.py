@@ -173,16 +173,25 @@ class Analyses(Strict):
     predictive: Annotated[Predictive | None, _switch(Predictive)] = None
 
 
+_one_or_more = BeforeValidator(
+    lambda value: [value] if isinstance(value, str) else value, json_schema_input_type=str | list[str]
+)
+
+
 class StudyFile(Strict):
     """A crossbayes study: a model, its hypotheses and its data."""
 
-    model: Annotated[ModelFile, _shorthand("extends", ModelFile)]
+    model: Annotated[ModelFile | None, _shorthand("extends", ModelFile)] = None
+    programs: dict[str, Annotated[list[str], _one_or_more, Field(min_length=1)]] | None = Field(
+        None, description="Instead of `model`: for each hypothesis, a .stan or .py file, or several ports of one model."
+    )
+    observed: Names | None = Field(None, description="The data that are outcomes, where programs do not show it.")
     table: Annotated[TableOptions, _shorthand("file", TableOptions)] = Field(default_factory=TableOptions)
     data: Annotated[
         dict[str, Any],
         BeforeValidator(
             lambda value: {} if value is None else value,
-            json_schema_input_type=dict[str, float | list[Any] | Selection],
+            json_schema_input_type=dict[str, float | list[Any] | Selection] | str,
         ),
     ] = {}
     backends: Names = ["pymc", "numpyro", "stan", "reference"]

@@ -16,11 +16,9 @@ from numpyro.distributions import constraints, transforms
 from numpyro.infer.util import unconstrain_fn
 from scipy import stats
 
-from crossbayes.backends.native import FlatPrior, PriorTerm
 from crossbayes.backends.numpyro import priors as numpyro_priors
-from crossbayes.backends.numpyro.native import _latent_sites
 from crossbayes.backends.pymc import priors as pymc_priors
-from crossbayes.inference.hand_written.normalising import log_prior_mass
+from crossbayes.inference.prior_mass import log_prior_mass
 
 COVARIANCE, ZEROS = np.array([[2, 0.5], [0.5, 1]]), np.zeros(2)
 FACTOR, PAIR = np.linalg.cholesky(COVARIANCE), 1 - np.eye(2)

@@ -13,8 +13,6 @@ from numpyro.infer.hmc import hmc
 from crossbayes.backends.numpyro.padding import MASK
 from crossbayes.backends.printing import model_function
 
-numpyro.enable_validation(False)  # it would reject a rate of zero, and the checker has seen to the arguments
-
 type Scorer = Callable[[Any, dict[str, Any]], tuple[Any, dict[str, Any], dict[str, Any]]]
 
 
@@ -22,6 +20,7 @@ def scorer(source: str, layout: dict[str, tuple[int, int]], sizes: dict[str, int
     """A function from a point and the inputs to the log density, the terms by step, and the draws' values."""
     model = model_function(source)
 
+    @numpyro.validation_enabled(False)  # it would reject a rate of zero, and the checker has seen to the arguments
     def score(point: Any, inputs: dict[str, Any]) -> tuple[Any, dict[str, Any], dict[str, Any]]:
         jacobians = []
         masks = {name.removesuffix(MASK): value for name, value in inputs.items() if name.endswith(MASK)}

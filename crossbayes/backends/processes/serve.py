@@ -12,6 +12,8 @@ import traceback
 from multiprocessing.connection import Connection
 from typing import Any
 
+from crossbayes.backends.opening import opened
+from crossbayes.backends.ports import Normalised, Port, PortCell, PortModel
 from crossbayes.backends.protocol import Model
 from crossbayes.backends.registry import REFERENCE, backend_named
 from crossbayes.errors import CrossbayesError
@@ -27,17 +29,28 @@ def _die_with_parent(scratch: str) -> None:
 def serve(name: str, connection: "Connection[Any, Any]") -> None:
     backend = None if name == REFERENCE else backend_named(name)
     models: dict[int, Model] = {}
+    ports: dict[str, PortModel] = {}
 
     def notify(message: str) -> None:
         connection.send(("note", message))
 
+    def open_port(port: Port) -> PortModel:
+        if port.name not in ports:
+            ports[port.name] = opened(port, notify)
+        return ports[port.name]
+
     def answer(method: str, handle: int, *arguments: Any) -> Any:
         if method == "load":
             return backend.load(notify) if backend else "ready"
-        if method == "bind" and backend:
+        if method == "bind" and isinstance(cell := arguments[0], PortCell):
+            models[handle] = Normalised(open_port(cell.port), cell.log_prior_mass)
+        elif method == "bind" and backend:
             models[handle] = backend.bind(arguments[0], notify)
         elif method == "clear":
             models.clear()
+            ports.clear()
+        elif method == "examine":
+            return arguments[0](open_port(arguments[1]), *arguments[1:])
         elif method == "call":
             return arguments[0](*arguments[1:])
         else:

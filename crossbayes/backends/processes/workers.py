@@ -144,6 +144,10 @@ class RemoteModel:
     def terms(self, points: Array) -> dict[str, Array]:
         return self.worker.request("terms", self.handle, points)
 
+    def unconstrain(self, values: Batch) -> Array:
+        """Only a hand-written program has it."""
+        return self.worker.request("unconstrain", self.handle, values)
+
 
 def _take(name: str) -> Worker:
     with _idle_lock:

@@ -3,21 +3,15 @@
 import os
 import pickle
 import sys
-import time
-import warnings
 from collections.abc import Callable
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import cloudpickle
 import numpy as np
-import pymc as pm
 import pytensor
-from pymc.blocking import DictToArrayBijection
-from pymc.step_methods.hmc import quadpotential
 from pytensor.configparser import parse_config_string
 
 from crossbayes.arrays import Array, Batch
@@ -31,12 +25,11 @@ from crossbayes.backends.protocol import (
     Start,
     batch_size,
     batches,
-    is_correlated,
-    phases,
     rejecting,
 )
 from crossbayes.backends.pymc import graphs
 from crossbayes.backends.pymc.numba_cache import remove_truncated
+from crossbayes.backends.pymc.sampling import at_each, nuts_chains
 from crossbayes.errors import BackendError
 from crossbayes.models.ir.program import Cell
 
@@ -100,7 +93,7 @@ class PyMCModel:
         function, names = self._compiled(batched=True)
         ranks = ([0] * (1 + len(names)) + [int(draw.size is not None) for draw in self.cell.program.draws])[keep]
         parts = []
-        for batch in batches(np.ascontiguousarray(points), batch_size(self.cell)):
+        for batch in batches(np.ascontiguousarray(points), batch_size(self.cell.cost)):
             outputs = zip(_bare(function)(batch, *self.arguments)[keep], ranks, strict=True)
             # An output that does not depend on the point has no axis for the batch.
             parts.append([np.broadcast_to(x, (len(batch), *np.shape(x)[np.ndim(x) - rank :])) for x, rank in outputs])
@@ -122,62 +115,12 @@ class PyMCModel:
         return {name: np.moveaxis(value, 0, -1) for name, value in zip(self.cell.layout, outputs, strict=True)}
 
     def gradient(self, points: Array) -> tuple[Array, Array]:
-        log_density, gradient = np.empty(len(points)), np.empty(points.shape)
-        for i, point in enumerate(np.ascontiguousarray(points)):
-            log_density[i], gradient[i] = self.with_gradient(point)
-        return rejecting(log_density), gradient
+        return at_each(self.with_gradient, points)
 
     def sample(self, settings: Settings, start: Start) -> Chains:
-        self.gradient(start.points)  # compiles, which is not sampling time
-        began = time.perf_counter()
-        generators = np.random.default_rng(settings.seed).spawn(settings.chains)
-        try:
-            chains = [
-                self._chain(settings, first, start, rng) for first, rng in zip(start.points, generators, strict=True)
-            ]
-        except (pm.exceptions.SamplingError, ValueError) as error:
-            raise BackendError(f"PyMC could not sample: {error}") from None
-        points, diverging, steps, energy, warm_up = (np.array(part) for part in zip(*chains, strict=True))
-        return Chains(points, diverging, steps.astype(np.int64), energy, phases(began, warm_up.sum()))
-
-    def _chain(self, settings: Settings, first: Array, start: Start, rng: np.random.Generator) -> tuple[Any, ...]:
-        """Steps pm.NUTS by hand. pm.sample would compile again for each call, and record what we do not need."""
-        point, began = {"point": first}, time.perf_counter()
-        with pm.Model() as holder:
-            pm.Flat("point", shape=len(first))
-        density = SimpleNamespace(
-            _pytensor_function=self.with_gradient, _raveled_inputs=True, _extra_vars_shared={}, dtype="float64"
-        )
-        nuts = pm.NUTS(
-            model=holder,
-            logp_dlogp_func=density,
-            initial_point=point,
-            potential=_potential(start, rng),
-            target_accept=settings.target_accept,
-            rng=rng,
-        )
-        position, kept = DictToArrayBijection.map(point), []
-        for iteration in range(-settings.tune, settings.draws):
-            if iteration == 0:
-                nuts.stop_tuning()
-                warm_up = time.perf_counter() - began
-            position, (stats,) = nuts.astep(position)
-            if iteration >= 0:
-                kept.append((position.data, stats["diverging"], stats["tree_size"], float(stats["energy"])))
-        return *zip(*kept, strict=True), warm_up
+        return nuts_chains(self.with_gradient, settings, start)
 
 
 def _bare(function: Any) -> Any:
     """Numba's own function: PyTensor's wrapper would cost more than a small density."""
     return function.vm.jit_fn if LINKER == "numba" else function
-
-
-def _potential(start: Start, rng: np.random.Generator) -> Any:
-    mean, generator = start.points.mean(axis=0), rng.spawn(1)[0]
-    if is_correlated(start.covariance):
-        with warnings.catch_warnings(action="ignore"):  # that the class is experimental
-            return quadpotential.QuadPotentialFullAdapt(
-                len(mean), mean, start.covariance, 10, update_window=20, rng=generator
-            )
-    variance = np.ones(len(mean)) if start.covariance is None else np.diag(start.covariance)
-    return quadpotential.QuadPotentialDiagAdapt(len(mean), mean, variance, 10, rng=generator)

@@ -43,7 +43,7 @@ class Interpreter:
     def __init__(self, cell: Cell) -> None:
         self.cell = cell
         self.scored = [step for step in cell.program.steps if isinstance(step, Draw | Observe | Factor)]
-        size = batch_size(cell, 8192)
+        size = batch_size(cell.cost, 8192)
         self.size = size if size >= 16 else 1  # NumPy is slow along a short last axis, unless it has one element
 
     def _scored(self, points: Array, jacobian: bool, inputs: Batch | None = None) -> tuple[Array, Array]:

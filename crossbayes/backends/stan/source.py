@@ -143,10 +143,6 @@ def dimension_names(entry: Input) -> list[str]:
     return [f"{prefix}_{entry.name}" for prefix in ("N", "K")[: entry.rank]]
 
 
-def may_be_empty(program: Program) -> bool:
-    return all(draw.size is not None for draw in program.draws)
-
-
 def stan_data(cell: Cell) -> dict[str, object]:
     data: dict[str, object] = {}
     for entry in cell.program.inputs:
@@ -155,7 +151,7 @@ def stan_data(cell: Cell) -> dict[str, object]:
             raise BackendError("Stan's integers end at 2,147,483,647, and a count is larger.", "Leave Stan out.")
         data |= dict(zip(dimension_names(entry), value.shape, strict=True))
         data[entry.name] = value + 1 if entry.kind == "position" else value
-    return data | ({"N_Spare": int(cell.dimension == 0)} if may_be_empty(cell.program) else {})
+    return data
 
 
 def scored_steps(program: Program) -> list[Draw | Observe | Factor]:
@@ -167,9 +163,6 @@ def stan_source(program: Program, weighted: bool = False) -> str:
     printer = _Printer(program)
     data = [line for entry in program.inputs for line in _declaration(entry)]
     parameters = [printer.parameter(draw) for draw in program.draws]
-    if may_be_empty(program):
-        data.append("int N_Spare;  // 1 when nothing is free: CmdStan evaluates a density only if there is a parameter")
-        parameters.append("vector[N_Spare] Spare;")
     if weighted:
         data.append(f"array[{len(scored_steps(program))}] int Weight;")
     statements, scored = [], 0

@@ -4,9 +4,10 @@ import asyncio
 import os
 import re
 import shutil
+import subprocess
+import tempfile
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 from filelock import FileLock
@@ -32,13 +33,22 @@ class Toolchain:
         flags = sorted(item for item in os.environ.items() if re.match("CXX|CPPFLAGS|LDFLAGS|STAN", item[0]))
         return self.version, str(self.home), local, flags, processor()
 
-    def activate(self) -> None:
+    @property
+    def variables(self) -> dict[str, str]:
         """conda-forge's build lies in PREFIX/bin/cmdstan and must be compiled with the tools of that prefix."""
-        os.environ["CMDSTAN"] = str(self.home)
-        tools = self.home.parent
+        tools, variables = self.home.parent, {"CMDSTAN": str(self.home)}
         if compiler := next(iter(sorted(tools.glob("*-conda-*-c++")) or sorted(tools.glob("*-apple-*-clang++"))), None):
-            os.environ["PATH"] = f"{tools}{os.pathsep}{os.environ.get('PATH', '')}"
-            os.environ["CXX"] = compiler.name
+            variables |= {"PATH": f"{tools}{os.pathsep}{os.environ.get('PATH', '')}", "CXX": compiler.name}
+        return variables
+
+    def stanc(self, source: str, *options: str) -> str:
+        """What Stan's compiler prints for this text. Raises ValueError with its complaint."""
+        command = [str(self.home / "bin" / "stanc"), "-", *options]
+        with tempfile.TemporaryDirectory() as scratch:  # for the C++ that some options write besides
+            done = subprocess.run(command, input=source, capture_output=True, encoding="utf-8", cwd=scratch)
+        if done.returncode:
+            raise ValueError(done.stderr.strip())
+        return done.stdout
 
 
 def _prefix() -> Path:
@@ -76,11 +86,8 @@ def describe() -> str:
     return f"no CmdStan yet; the first use installs {VERSION} into {_prefix()} (210 MB to download, 1.1 GB on disk)"
 
 
-@cache
 def ready(notify: Notify) -> Toolchain:
-    toolchain = existing() or _install(notify)
-    toolchain.activate()
-    return toolchain
+    return existing() or _install(notify)
 
 
 def _install(notify: Notify) -> Toolchain:

@@ -24,6 +24,7 @@ from crossbayes.inference.missed_mass import unseen_in_other_form, with_mass_els
 from crossbayes.inference.problem import Part, Problem
 from crossbayes.models.passes.draft import Form
 
+_COST_OF_A_CALL = 2000  # of a library's density, beside its arithmetic
 REFERENCE_ENGINE = Engine(REFERENCE, interpreter)
 REFERENCE_FORM = Form(collapse_from=6)  # NumPy gains from collapsing even a few rows
 BEYOND_QUADRATURE = (
@@ -39,7 +40,9 @@ class Quadrature:
     beside_samplers: bool = False
 
     def estimate(self, problem: Problem, engine: Engine, earlier: Sequence[Finding]) -> Iterator[Finding]:
-        if engine.name == REFERENCE and (fit := self.fit(problem)):
+        if not (engine.examine or engine.name == REFERENCE):
+            return
+        if fit := _of_a_port(problem, engine) if engine.examine else self.fit(problem):
             yield Finding.of(fit)
 
     def reaches(self, problem: Problem) -> bool:
@@ -61,6 +64,27 @@ class Quadrature:
                 return None
             fits.append(fit)
         return Fit(REFERENCE, problem.hypothesis, fits)
+
+
+def _of_a_port(problem: Problem, engine: Engine) -> Fit | None:
+    """A hand-written program has no reference, so where it is quick its own density is integrated without chains."""
+    (part,) = problem.parts()
+    cell, cost = part.cell, part.cell.cost + _COST_OF_A_CALL
+    if (
+        not (0 < cell.dimension <= 3 and is_affordable(cell.dimension, 10 * cost) and part.survey.has_peak)
+        or cell.walled
+    ):
+        return None
+    model = engine.bind(cell)
+    found = integrate(
+        Integrand(model.evaluate, cost), part.survey.modes, problem.precision, problem.precision / 100, False
+    )
+    estimate = part.qualified(found.estimate)
+    return (
+        Fit(engine.name, problem.hypothesis, [CellFit(part, model, "quadrature", estimate)])
+        if estimate.reliable
+        else None
+    )
 
 
 def _attempts(part: Part) -> Iterator[tuple[Part, bool]]:

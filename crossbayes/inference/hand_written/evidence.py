@@ -17,7 +17,7 @@ from crossbayes.evidence.bridge.estimator import Bridge, Posterior, bridge
 from crossbayes.evidence.estimate import Estimate
 from crossbayes.evidence.health import health_of
 from crossbayes.evidence.stein import BEYOND_DOUBT, WRONG_DRAWS, stein_doubt
-from crossbayes.inference.hand_written.normalising import log_prior_mass
+from crossbayes.inference.hand_written.normalising import PriorMass, prior_mass
 from crossbayes.models.ir.transforms import between, unbounded
 
 _FEWEST_DRAWS = 100
@@ -38,22 +38,28 @@ def scoring(*given: Any) -> AbstractContextManager[None]:
 
 
 def posterior_of(
-    model: Any, draws: Any, data: Any, args: tuple[Any, ...], kwargs: dict[str, Any], **array_options: Any
+    model: Any,
+    draws: Any,
+    data: Any,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    observed: tuple[str, ...] | None,
+    **array_options: Any,
 ) -> NativePosterior:
     if _is(model, "bambi", "Model"):
         from crossbayes.backends.pymc.native import bambi_posterior
 
-        return bambi_posterior(model, draws)
+        return bambi_posterior(model, draws, observed)
     if _is(model, "pymc", "Model"):
         from crossbayes.backends.pymc.native import native_posterior as of_pymc
 
-        return of_pymc(model, draws)
+        return of_pymc(model, draws, observed)
     if _is(model, "numpyro.infer", "MCMC") and draws is None:
         model, draws = model.sampler.model, model
     if _is(draws, "numpyro.infer", "MCMC"):
         from crossbayes.backends.numpyro.native import native_posterior as of_numpyro
 
-        return of_numpyro(model, draws, args, kwargs)
+        return of_numpyro(model, draws, args, kwargs, observed)
     if _is(model, "cmdstanpy", "CmdStanMCMC"):
         model, draws = draws, model
     if _is(draws, "cmdstanpy", "CmdStanMCMC"):
@@ -61,9 +67,9 @@ def posterior_of(
             raise StudyError(
                 "A cmdstanpy fit knows neither its program nor its data.", "Call log_evidence(model, fit, data=data)."
             )
-        from crossbayes.backends.stan.native import native_posterior as of_stan
+        from crossbayes.backends.stan.hand_written.fits import native_posterior as of_stan
 
-        return of_stan(model, draws, data)
+        return of_stan(model, draws, data, observed)
     if callable(model) and draws is not None:
         return _of_arrays(model, draws, **array_options)
     cure = (
@@ -158,7 +164,7 @@ def evidence_of(native: NativePosterior, precision: float, seed: int) -> Bridge:
     return replace(found, estimate=replace(found.estimate, reason=doubt))
 
 
-def prior_mass_of(native: NativePosterior, precision: float, seed: int) -> Estimate:
-    """The log of the mass that the evidence must be divided by."""
-    draws, rng = native.points.reshape(-1, native.points.shape[2]), np.random.default_rng([seed, 1])
-    return sum((log_prior_mass(term, draws, precision, rng) for term in native.unnormalised), Estimate(0.0))
+def prior_mass_of(native: NativePosterior, precision: float, seed: int) -> PriorMass:
+    if native.port is None:
+        return PriorMass(Estimate(0.0))
+    return prior_mass(native.port, np.concatenate(native.points), precision / 2, np.random.default_rng([seed, 1]))

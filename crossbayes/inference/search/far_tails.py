@@ -10,7 +10,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from crossbayes.arrays import Array
-from crossbayes.backends.reference.interpreter import Interpreter
 from crossbayes.evidence.modes import climb, evaluations_per_start, holding
 from crossbayes.inference.search.survey import Survey
 
@@ -50,7 +49,7 @@ def bulk_of(found: Survey) -> tuple[Array, Array]:
 
 def follow(found: Survey, axes: Sequence[int], followers: Sequence[int]) -> Paths:
     """Two paths for each axis, one to either side. Coordinates that do not follow stay in the bulk."""
-    (origin, widths), log_density = bulk_of(found), Interpreter(found.cell).evaluate
+    (origin, widths), log_density = bulk_of(found), found.terrain.scorer.evaluate
     moved, is_log = np.repeat(axes, 2), np.repeat(found.terrain.bounded[list(axes)], 2)[:, None]
     distances = np.where(is_log, _LOG_RUNGS, widths[moved, None] * _PLAIN_RUNGS)
     on_axis = np.arange(len(origin)) == np.repeat(moved, distances.shape[1])[:, None]
@@ -102,10 +101,10 @@ def never_falls_off(found: Survey, improper: Collection[str]) -> str | None:
     """A parameter with an improper prior along which the mass levels out, however low that plateau lies."""
     cell = found.cell
     names = {
-        axis: draw.term.name
-        for draw in cell.program.draws
-        if draw.term.name in improper
-        for axis in range(cell.dimension)[cell.layout[draw.name]][:100]
+        axis: name
+        for name, part in cell.written_layout
+        if name in improper
+        for axis in range(cell.dimension)[part][:100]
     }
     if not names:
         return None
@@ -115,7 +114,7 @@ def never_falls_off(found: Survey, improper: Collection[str]) -> str | None:
     for some, followers in ((axes, []), (axes[:_MOST_AXES], order[:_MOST_FOLLOWERS])):
         paths = follow(found, some, followers)
         # The furthest rungs at which nothing overflows. A very low one has too few digits to show a fall.
-        heights = Interpreter(cell).evaluate(np.concatenate(paths.points)).reshape(len(paths.points), -1)
+        heights = found.terrain.scorer.evaluate(np.concatenate(paths.points)).reshape(len(paths.points), -1)
         known = np.isfinite(heights) & (np.arange(heights.shape[1]) > 0)
         (change,) = paths.last_change(known)
         if (level := (change > -_LEVEL) & (np.where(known, heights, 0).min(axis=1) > -1e11)).any():
@@ -129,7 +128,7 @@ def mass_out_of_reach(found: Survey) -> float:
     Under Beta(0.2, 0.2), after successes alone, a thousandth of it is within 1e-16 of 1. No estimator sees that part,
     so it is read off the slope of the density along each bounded coordinate, just before the density fails.
     """
-    cell, log_density, lost, centre = found.cell, Interpreter(found.cell).evaluate, 0.0, found.centre
+    cell, log_density, lost, centre = found.cell, found.terrain.scorer.evaluate, 0.0, found.centre
     moves = (np.arange(cell.dimension) == np.array(found.terrain.scales[:_MOST_WALKED], dtype=int)[:, None]) * 1.0
     moves = np.vstack([moves, -moves])
     here, *away = log_density(np.vstack([centre, centre + 12 * moves]))

@@ -64,7 +64,7 @@ def _from_each_side(terrain: Terrain, peaks: Peaks, which: Array) -> Array:
     twice, data_side = np.tile(which, 2), np.arange(2 * len(which)) < len(which)
     starts = np.vstack([points, np.where(terrain.locations, terrain.centre, points)])
     held = terrain.locations & ~data_side[:, None]
-    sides = approached(terrain.cell, twice, starts, peaks.frames[twice], held, data_side)
+    sides = approached(terrain, twice, starts, peaks.frames[twice], held, data_side)
     rows, others, cliffs = beside(terrain, which, points, np.linalg.norm(frames, axis=2), peaks.heights[which] - 10)
     rivals = rivalled(densities, peaks, np.concatenate([twice, which[rows]]), np.vstack([sides, others]))
     return np.union1d(rivals, which[cliffs > peaks.heights[which] - _NEAR_A_CLIFF])

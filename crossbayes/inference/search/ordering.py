@@ -11,6 +11,7 @@ import numpy as np
 
 from crossbayes.arrays import Array
 from crossbayes.backends.reference.interpreter import parameters_at
+from crossbayes.inference.search.starts import Terrain
 from crossbayes.inference.search.survey import survey
 from crossbayes.models.ir.model import Hypothesis
 from crossbayes.models.language.expressions import Name
@@ -41,7 +42,7 @@ def tightest_first(hypothesis: Hypothesis, values: Mapping[str, Array]) -> Hypot
 def _widths(whole: Hypothesis, values: Mapping[str, Array], names: list[str]) -> dict[str, float] | None:
     """Of each one's tightest element, in the posterior without the region. The seed has no say in a program."""
     rng, cells = np.random.default_rng(0), lower([whole], values)[whole.name]
-    if not cells or not (found := survey(cells[0], rng)).has_peak:
+    if not cells or not (found := survey(Terrain(cells[0]), rng)).has_peak:
         return None
     drawn = parameters_at(found.cell, found.near_posterior(_POINTS, rng))
     quartiles = {name: np.quantile(drawn[name].reshape(-1, _POINTS), [0.25, 0.75], axis=1) for name in names}

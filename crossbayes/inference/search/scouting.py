@@ -8,11 +8,9 @@ import numpy as np
 
 from crossbayes.arrays import Array
 from crossbayes.backends.protocol import Model, Start
-from crossbayes.backends.reference.interpreter import Interpreter
 from crossbayes.evidence.ascent import Summits, ascend, laplace_log_mass, least_log_mass
 from crossbayes.evidence.bridge.estimator import Posterior
 from crossbayes.inference.search.starts import Terrain, along_axes
-from crossbayes.models.ir.coordinates import unconstrain
 
 _FURTHER = 5.0  # by how much, in the log, a spread is held below or above all that is known of it
 _SPREADS_TRIED_ALONE, _MOST_CROSSED = 3, 12
@@ -95,7 +93,7 @@ def _starts(terrain: Terrain, seen: Array, widths: Array, rng: np.random.Generat
     budget = int(_SCAN_WORK / (60 * (terrain.cell.cost + dimension)))
     axes = np.sort(rng.permutation(dimension)[: np.clip(budget, 1, 2**15 // dimension + 1)])
     _, places, heights, _ = along_axes(
-        Interpreter(terrain.cell).by_set, terrain, np.zeros(1, dtype=int), home[None], widths[None], axes
+        terrain.scorer.by_set, terrain, np.zeros(1, dtype=int), home[None], widths[None], axes
     )
     plain += list(places[np.argsort(-heights)[:_MOST_FROM_AXES]])
     small, large = np.minimum(home, centre) - _FURTHER, np.maximum(home, centre) + _FURTHER
@@ -117,11 +115,11 @@ def _weighed(
         if rough[i] < log_evidence - _HOPELESS - dimension or _joins(model, summits, i, weighed):
             continue
         weighed.append(i)
-        lead = unconstrain(terrain.cell, model.values(point[None]))
+        lead = terrain.located(model, point[None])
         log_mass = laplace_log_mass(model.gradient, point, height, widths) if summits.converged[i] else math.nan
         log_mass = least_log_mass(model.gradient, point, widths, rng) if math.isnan(log_mass) else log_mass
         # Far out, a library's rounding can raise a peak where there is none.
-        is_real = abs(Interpreter(terrain.cell).density(lead)[0] - model.density(point[None])[0]) < 1
+        is_real = abs(terrain.scorer.density(lead)[0] - model.density(point[None])[0]) < 1
         if is_real and log_mass > log_evidence + math.log(_NOTICEABLE):
             rivals.append(Rival(point, widths, log_mass, lead[0]))
     return sorted(rivals, key=lambda rival: -rival.log_mass)

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
-from crossbayes.arrays import Array
-from crossbayes.backends.reference.interpreter import Interpreter
+from crossbayes.arrays import Array, Batch
+from crossbayes.backends.protocol import Model
+from crossbayes.backends.reference.interpreter import Interpreter, parameters_at
 from crossbayes.backends.reference.prior import draw_in_cell, elements_of
 from crossbayes.evidence.modes import Densities, climb, holding
 from crossbayes.models.ir.coordinates import unconstrain
@@ -22,11 +24,31 @@ _APPROACH = 14  # iterations of a climb that only prepares a start
 _ALONG_AXES = 3 * 2.0 ** np.array([0, 1, 2, 3, 4, 5, 6, 8, 10, 13, 17, 22, 28, 35])  # in standard deviations
 
 
+class Scorer(Protocol):
+    def evaluate(self, points: Array) -> Array: ...
+
+    def density(self, points: Array) -> Array: ...
+
+    def by_set(self, points: Array, sets: Array, *, prior: Array | None = None) -> Array:
+        """`evaluate` for a data set at each point, and without the prior where that is false."""
+
+
 @dataclass(frozen=True)
 class Terrain:
-    """What a cell's program and data say about its coordinates, before any density is computed."""
+    """What a cell's program and data say about its coordinates, and the density that a search climbs in them."""
 
     cell: Cell
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        return Interpreter(self.cell)
+
+    def located(self, model: Model, points: Array) -> Array:
+        """A backend's points in these coordinates."""
+        return unconstrain(self.cell, model.values(points))
+
+    def parameters_at(self, points: Array) -> Batch:
+        return parameters_at(self.cell, points)
 
     def from_prior(self, uniform: Array) -> Array:
         """A point for each column of uniform numbers."""
@@ -102,16 +124,17 @@ class Terrain:
         """The coordinates that a proper prior may hold far from the data, while a spread takes up the difference."""
         return self.proper & ~np.isin(np.arange(self.cell.dimension), self.spreads)
 
+    def _outcomes(self) -> list[Array]:
+        given = batch_of(self.cell.inputs) | self.cell.sets
+        values = (step.value for step in self.cell.program.steps if isinstance(step, Observe))
+        return [given[value.id] for value in values if isinstance(value, Name) and value.id in given]
+
     @cached_property
     def landmarks(self) -> Array:
         """Observed values, by data set, evenly through their order. A location may have a mode at any of them."""
-        cell, count = self.cell, max((value.shape[-1] for value in self.cell.sets.values()), default=1)
-        given, found = batch_of(cell.inputs) | cell.sets, [np.zeros((0, count))]
-        for step in cell.program.steps:
-            if isinstance(step, Observe) and isinstance(step.value, Name) and step.value.id in given:
-                value = given[step.value.id]
-                found.append(np.broadcast_to(value, (*value.shape[:-1], count)).reshape(-1, count))
-        values = np.sort(np.vstack(found), axis=0)
+        count = max((value.shape[-1] for value in self.cell.sets.values()), default=1)
+        found = (np.broadcast_to(value, (*value.shape[:-1], count)).reshape(-1, count) for value in self._outcomes())
+        values = np.sort(np.vstack([np.zeros((0, count)), *found]), axis=0)
         return values[np.linspace(0, len(values) - 1, min(len(values), _MOST_LANDMARKS)).round().astype(int)].T
 
     def marks(self, axis: int, sets: Array) -> Array:
@@ -132,12 +155,12 @@ def _beside_the_location(dist: Distribution) -> list[Expr]:
     return [arg for argument, arg in pairs if argument.role not in _LOCATIONS]
 
 
-def approached(cell: Cell, sets: Array, starts: Array, frames: Array, held: Array, data_only: Array) -> Array:
+def approached(terrain: Terrain, sets: Array, starts: Array, frames: Array, held: Array, data_only: Array) -> Array:
     """Where short climbs end that keep the `held` coordinates as they are, or that ignore the prior."""
-    values, interpreter = np.where(held, starts, np.nan), Interpreter(cell)
+    values = np.where(held, starts, np.nan)
 
     def densities(points: Array, which: Array) -> Array:
-        return interpreter.by_set(points, sets[which], prior=~data_only[which])
+        return terrain.scorer.by_set(points, sets[which], prior=~data_only[which])
 
     frames = np.broadcast_to(frames, (*starts.shape, starts.shape[1]))
     frames = np.where(held.any(axis=1)[:, None, None], _without(frames, held), frames)
@@ -156,7 +179,7 @@ def beside(
 
     Returns the row of the mode that each start belongs to, the starts, and the cliffs of `along_axes`.
     """
-    densities = Interpreter(terrain.cell).by_set
+    densities = terrain.scorer.by_set
     rows, places, heights, cliffs = along_axes(densities, terrain, sets, points, widths, np.arange(points.shape[1]))
     highest, images = np.argsort(-heights)[:most], np.where(terrain.bounded, points, -points)
     mirrored = np.flatnonzero(densities(images, sets) > least)

@@ -8,7 +8,6 @@ import numpy as np
 
 from crossbayes.arrays import Array
 from crossbayes.backends.protocol import Start
-from crossbayes.backends.reference.interpreter import Interpreter
 from crossbayes.evidence.estimate import shares
 from crossbayes.evidence.modes import Mode, evaluations_per_start, find_modes, noticeable
 from crossbayes.evidence.quadrature.integrate import MOST_DIMENSIONS
@@ -64,7 +63,7 @@ class Survey:
         centres = np.array([mode.point for mode in modes])
         steps = np.array([mode.factor @ rng.standard_normal(len(mode.point)) for mode in modes])
         for _ in range(3):  # a curved or lopsided posterior may be far lower there than a normal one
-            fall = np.array([mode.log_density for mode in modes]) - Interpreter(self.cell).evaluate(centres + steps)
+            fall = np.array([mode.log_density for mode in modes]) - self.terrain.scorer.evaluate(centres + steps)
             steps[fall > 10 + 3 * centres.shape[1]] *= 0.1
         return centres + steps
 
@@ -82,9 +81,9 @@ class Survey:
         return Start(points, covariance)
 
 
-def survey(cell: Cell, rng: np.random.Generator, leads: Sequence[Array] = ()) -> Survey:
+def survey(terrain: Terrain, rng: np.random.Generator, leads: Sequence[Array] = ()) -> Survey:
     """`leads` are points at which somebody else has found mass."""
-    terrain, log_density, dimension = Terrain(cell), Interpreter(cell).evaluate, cell.dimension
+    cell, log_density, dimension = terrain.cell, terrain.scorer.evaluate, terrain.cell.dimension
     count = int(np.clip(_WORK / cell.cost / 10, 16, 256))
     pools = [rng.uniform(-2, 2, (count, dimension)), terrain.random_points(count, rng)]
     heights = [log_density(pool) for pool in pools]
@@ -121,9 +120,7 @@ def _from_both_sides(terrain: Terrain, highest: Array, most: int) -> Array:
     held = np.vstack([np.zeros(data_side.shape, dtype=bool), terrain.locations, singles])
     starts = np.vstack([data_side, centre, np.where(singles, centre, highest)])
     rows = np.arange(len(starts))
-    return np.vstack(
-        [approached(terrain.cell, 0 * rows, starts, np.eye(dimension), held, rows < len(data_side)), centre]
-    )
+    return np.vstack([approached(terrain, 0 * rows, starts, np.eye(dimension), held, rows < len(data_side)), centre])
 
 
 def _beside(terrain: Terrain, modes: Sequence[Mode], most: int) -> Array:
@@ -146,6 +143,4 @@ def _crossed(terrain: Terrain, modes: Sequence[Mode], fresh: Sequence[Mode], mos
     if not starts:
         return np.zeros((0, dimension))
     nothing = np.zeros(min(len(starts), most), dtype=int)
-    return approached(
-        terrain.cell, nothing, np.array(starts[:most]), np.eye(dimension), np.array(held[:most]), nothing > 0
-    )
+    return approached(terrain, nothing, np.array(starts[:most]), np.eye(dimension), np.array(held[:most]), nothing > 0)

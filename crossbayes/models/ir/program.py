@@ -217,6 +217,12 @@ class Cell(_SentToWorkers):
             start += count
         return layout
 
+    @property
+    def written_layout(self) -> list[tuple[str, slice]]:
+        """The same, each with the name of the model's parameter that it stands for."""
+        names = {draw.name: draw.term.name for draw in self.program.draws}
+        return [(names.get(name, name), part) for name, part in self.layout.items()]
+
     def size_of(self, draw: Draw) -> int:
         if draw.size is None:
             return 1

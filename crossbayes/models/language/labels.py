@@ -15,6 +15,10 @@ class Labels:
     positions: NDArray[np.intp]
 
 
+def numbers_of(value: NDArray[Any] | Labels) -> NDArray[Any]:
+    return value.positions if isinstance(value, Labels) else np.asarray(value)
+
+
 def factorise(column: NDArray[Any]) -> Labels:
     """From text, or from whole numbers, which are labelled "3" and sorted as numbers."""
     levels, positions = np.unique(column, return_inverse=True)

@@ -33,6 +33,9 @@ class HypothesisRow(LogBayesFactor):
     prior_mass_error: Real
     posterior_mass: Real
     posterior_mass_error: Real
+    log_prior_mass: NotRequired[Real]
+    log_prior_mass_error: NotRequired[Real]
+    improper: NotRequired[list[str]]
 
 
 def is_unconstrained(row: HypothesisRow) -> bool:

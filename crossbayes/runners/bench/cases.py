@@ -11,6 +11,7 @@ from crossbayes.backends.processes.engines import Progress, samplers_for
 from crossbayes.backends.registry import REFERENCE
 from crossbayes.crosscheck.checks import SHARED
 from crossbayes.errors import StudyError
+from crossbayes.inference.hand_written.programs import inquiry_of
 from crossbayes.inference.inquiry import Inquiry
 from crossbayes.inference.remedies import Recipe
 from crossbayes.models import limits
@@ -39,6 +40,9 @@ class Case:
 
 def cases_of(study: Study, sizes: Sequence[int], target: float) -> Iterator[Case]:
     """The study as it is; or at each size, as a run would compile it and, if that collapses, also as written."""
+    if study.programs:
+        yield from _of_programs(replace(study.written_out("--rows") if sizes else study, precision=target))
+        return
     # A Bayes factor has the errors of two evidences.
     study = replace(study, precision=target / math.sqrt(min(len(study.checked.hypotheses), 2)))
     study = replace(study, backends=tuple(dict.fromkeys((*study.backends, REFERENCE))))
@@ -53,6 +57,21 @@ def cases_of(study: Study, sizes: Sequence[int], target: float) -> Iterator[Case
         yield Case(usual, rows, collapsed)
         if collapsed and sizes:
             yield Case(Inquiry.of(each, written), rows, False)
+
+
+def _of_programs(study: Study) -> Iterator[Case]:
+    """Only the ports of one model can be ranked. Their problems are made when they are compiled."""
+    for hypothesis in study.checked.hypotheses:
+        name = f"{study.name}: {hypothesis.name}" if len(study.programs) > 1 else study.name
+        ports = study.programs[hypothesis.name]
+        own = replace(
+            study,
+            name=name,
+            programs={hypothesis.name: ports},
+            checked=replace(study.checked, hypotheses=(hypothesis,)),
+            backends=tuple(dict.fromkeys(port.library for port in ports)),
+        )
+        yield Case(Inquiry(own, (hypothesis,), {}, None, {}, {}, {}), None, False)
 
 
 def _with_rows(study: Study, rows: int) -> Study:
@@ -84,10 +103,11 @@ def _told_apart(repeated: Array, original: Array, rng: np.random.Generator) -> A
 
 def cross_checked(case: Case, backends: Sequence[str], progress: Progress) -> tuple[Case, Outcome]:
     """An ordinary run, which also fills the compile cache. The case comes back with the recipes of the timed trials."""
-    with samplers_for((*backends, REFERENCE), progress) as samplers:
-        outcome = Job(case.inquiry, samplers, Options()).run()
+    study = case.inquiry.study
+    with samplers_for(study.backends if study.programs else (*backends, REFERENCE), progress, study.ports) as samplers:
+        outcome = Job(inquiry_of(study, samplers) if study.programs else case.inquiry, samplers, Options()).run()
     problems = [replace(each, agreed=_most_careful(outcome, each.name)) for each in outcome.inquiry.problems.values()]
-    for problem in problems:
+    for problem in () if study.programs else problems:  # a port was searched in the run
         for index, recipe in problem.agreed.items():
             _ = problem.parts(recipe.form)[index].survey  # shared work, which no trial should be charged for
     return replace(case, inquiry=outcome.inquiry.with_problems(problems)), outcome

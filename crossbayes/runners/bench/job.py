@@ -57,9 +57,11 @@ def bench_studies(
     every = []
     for study in studies:
         backends, target = _backends(study, named, warnings), timing.error or study.precision
-        every.append(
-            [_Timed(case, target, {name: [] for name in backends}) for case in cases_of(study, timing.rows, target)]
-        )
+        timed = [
+            _Timed(case, target, {name: [] for name in [port.name for port in case.inquiry.study.ports] or backends})
+            for case in cases_of(study, timing.rows, target)
+        ]
+        every += [[each] for each in timed] if study.programs else [timed]  # each program is compiled from cold
     if baseline:
         baseline.check([(_described(each), list(each.trials)) for timed in every for each in timed], timing.repeats)
     for timed in every:
@@ -80,13 +82,17 @@ def bench_studies(
                     "precision": "float64",
                 },
                 "hardware": hardware(),
-                "versions": versions_for(name for timed in every for name in timed[0].trials),
+                "versions": versions_for(_library(timed[0], name) for timed in every for name in timed[0].trials),
                 "cases": cases,
                 "warnings": list(dict.fromkeys(warnings)),
             }
         )
     )
     return baseline.compared(record, timing.tolerance) if baseline else record
+
+
+def _library(timed: _Timed, backend: str) -> str:
+    return next((port.library for port in timed.case.inquiry.study.ports if port.name == backend), backend)
 
 
 def _backends(study: Study, named: bool, warnings: list[str]) -> list[str]:
@@ -119,9 +125,8 @@ def _time(timed: list[_Timed], timing: Timing, progress: Progress) -> None:
                     f"round {number + 1} of {len(rounds)}{' (cold)' if cold else ''}: {backend} on {_label(each.case)}",
                 )
                 try:
-                    found = trial(
-                        each.case.inquiry, backend, number + 2, cold, each.target
-                    )  # the cross-check had 0 and 1
+                    # The cross-check had the rounds 0 and 1.
+                    found = trial(each.case.inquiry, backend, _library(each, backend), number + 2, cold, each.target)
                     each.trials[backend].append({"round": number + 1, "cold": cold, **found})
                 except BackendError as error:
                     each.failures[backend] = str(error)

@@ -14,6 +14,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from crossbayes.backends.cache import PROGRAMS
+from crossbayes.backends.ports import PortCell
 from crossbayes.backends.processes.engines import Engine
 from crossbayes.backends.processes.workers import Worker
 from crossbayes.backends.protocol import Chains, Model, Settings, Start
@@ -74,16 +75,19 @@ def _empty_cache() -> Iterator[None]:
             os.environ[PROGRAMS] = earlier
 
 
-def trial(inquiry: Inquiry, backend: str, round_: int, cold: bool, target: float) -> Trial:
-    """`target` is the error to reach in each log Bayes factor."""
+def trial(inquiry: Inquiry, backend: str, library: str, round_: int, cold: bool, target: float) -> Trial:
+    """`target` is the error to reach in each log Bayes factor. The `library` is the backend, unless that is a port."""
     with _empty_cache() if cold else nullcontext(), MemoryWatch() as memory, one_core(), threadpool_limits(1):
         began = time.perf_counter()
-        worker = Worker(backend)
+        worker = Worker(library)
         try:
             memory.pid, state = worker.process.pid, worker.ready()
             loaded, watch = time.perf_counter(), _Stopwatch(worker.bind)
             sampler = Engine(backend, watch.bind, worker.notify)
-            fits = [BridgeSampling().fit(replace(each, round=round_), sampler) for each in inquiry.listed_problems]
+            fits = [
+                BridgeSampling().fit(replace(each, round=round_).on(sampler), sampler)
+                for each in inquiry.listed_problems
+            ]
             ended = time.perf_counter()
             memory.look()
         finally:
@@ -148,7 +152,10 @@ def _efficiency(fits: list[Fit]) -> dict[str, Any]:
 
 def _effective_sizes(fit: Fit, part: CellFit) -> Iterator[tuple[float, float, str]]:
     """Of the model's own parameters, since the backends' coordinates differ."""
+    free = dict(part.cell.written_layout)  # a port's own list has what it derives too
     for name, value in part.sample.parameters.items() if part.sample else ():
+        if isinstance(part.cell, PortCell) and name not in free:
+            continue
         parameter = fit.hypothesis.model.parameters[name]
         rows = value.reshape(parameter.shape.size, -1)
         for row, element in zip(rows, parameter.shape.element_names(name), strict=True):

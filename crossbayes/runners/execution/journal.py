@@ -35,7 +35,8 @@ def study_digest(study: Study) -> str:
     }
     order = digest(*(rows.tolist() for rows in study.data.positions.values())) if study.analyses.sequential else None
     settings = study.backends, study.sampling, study.precision, study.interval, study.analyses
-    return digest(model_record(study), data, order, settings, versions_for(study.backends))
+    stated = (model_record(study), *(port.source for port in study.ports))
+    return digest(*stated, data, order, settings, versions_for(study.backends))
 
 
 class Journal:

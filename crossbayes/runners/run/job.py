@@ -14,12 +14,14 @@ from crossbayes.crosscheck.checks import Check
 from crossbayes.crosscheck.comparisons import Comparison, stein_identities
 from crossbayes.crosscheck.density import LIMIT
 from crossbayes.crosscheck.levels import check_densities, convergence_checks, statistical_levels, worst_of_each
+from crossbayes.crosscheck.ports import check_ports
 from crossbayes.crosscheck.support import check_mass, check_states
 from crossbayes.errors import BackendError
 from crossbayes.inference.estimators.protocol import Finding, first_fit
 from crossbayes.inference.estimators.quadrature import REFERENCE_ENGINE
 from crossbayes.inference.estimators.registry import estimators_for
-from crossbayes.inference.inquiry import Inquiry
+from crossbayes.inference.hand_written.problems import ProgramProblem
+from crossbayes.inference.inquiry import UNLISTED, Inquiry
 from crossbayes.inference.problem import Problem
 from crossbayes.results.outcome import Assignment, Outcome
 from crossbayes.results.records.run import FiniteTable, PosteriorRow
@@ -57,13 +59,12 @@ class Job:
     def run(self) -> Outcome:
         began = time.perf_counter()
         # The reference checks the shared passes even when its own estimates are not asked for.
-        everything = [
-            (backend, name) for backend in (*self.samplers.engines, REFERENCE) for name in self.inquiry.problems
-        ]
+        backends, problems = (*self.samplers.engines, REFERENCE), self.inquiry.problems
+        everything = [(backend, name) for backend in backends for name in problems if problems[name].is_for(backend)]
         with threadpool_limits(1):
             done = self._with(everything, {})
-            done = self._with(self._share_leads(done), done)
-            density = [check for each in done.values() for check in each.checks]
+            done = self._with([] if self.inquiry.study.programs else self._share_leads(done), done)
+            density = [*(check for each in done.values() for check in each.checks), *self._between_ports()]
             rounding = 3 * max([LIMIT, *(check.limit for check in density if check.test == "value")])
             first = confirming = self._compared(done, rounding)
             raised = alarms.raised(first)
@@ -83,6 +84,11 @@ class Job:
             repeated,
             time.perf_counter() - began,
         )
+
+    def _between_ports(self) -> list[Check]:
+        engines = {name: engine for name, engine in self.samplers.engines.items() if name not in self.failures}
+        programs = (each for each in self.inquiry.problems.values() if isinstance(each, ProgramProblem))
+        return [check for each in programs for check in check_ports(each, engines, self.options.depth)]
 
     def _share_leads(self, done: Mapping[Assignment, _Done]) -> list[Assignment]:
         """Adds to the problems the mass that any backend's own search found, and returns who must look at it."""
@@ -134,11 +140,13 @@ class Job:
             return None
 
     def _one(self, engine: Engine, problem: Problem) -> _Done:
-        study, findings = self.inquiry.study, list[Finding]()
+        study, findings, problem = self.inquiry.study, list[Finding](), problem.on(engine)
         if self.options.estimate and (engine.name != REFERENCE or REFERENCE in study.backends):
             for estimator in self.estimators:
                 findings += estimator.estimate(problem, engine, tuple(findings))
-        checks, findings = check_densities(problem, engine, findings, self.options.depth)
+        checks: list[Check] = []
+        if not study.programs:
+            checks, findings = check_densities(problem, engine, findings, self.options.depth)
         if engine.name == REFERENCE:
             rng = problem.rng("count", problem.name)
             checks = [*check_mass(problem, rng), *check_states(problem, rng), *checks]
@@ -146,7 +154,7 @@ class Job:
         if not (fit := first_fit(findings)):
             return _Done(checks, findings)
         done = _Done([*checks, *convergence_checks(fit)], findings, list(stein_identities(fit)))
-        if problem.hypothesis not in self.inquiry.listed:
+        if problem.name == UNLISTED:
             return done
         posterior = list(posterior_rows(fit, problem.values, study.interval))
         return replace(done, posterior=posterior, finite=list(finite_tables(fit, problem.values)))

@@ -11,7 +11,8 @@ from crossbayes.backends.protocol import Notify
 from crossbayes.backends.registry import REFERENCE, backend_named, sources_by_hypothesis
 from crossbayes.errors import StudyError
 from crossbayes.inference.fits import Fit
-from crossbayes.inference.inquiry import Inquiry
+from crossbayes.inference.hand_written.programs import inquiry_of
+from crossbayes.inference.inquiry import UNLISTED
 from crossbayes.inference.seeds import generator_for
 from crossbayes.models.passes.draft import Form
 from crossbayes.results.draws import data_tree
@@ -27,7 +28,7 @@ from crossbayes.runners.analyses.sequential import growing, sequential_points
 from crossbayes.runners.run.job import Job, Options
 from crossbayes.studies.arrival import arrivals
 from crossbayes.studies.load import Study
-from crossbayes.studies.resolved import resolved_files
+from crossbayes.studies.resolved import resolved_files, stored_name
 
 
 def run_study(study: Study, samplers: Samplers, progress: Progress, kernel_density: bool) -> Contents[RunRecord]:
@@ -35,7 +36,7 @@ def run_study(study: Study, samplers: Samplers, progress: Progress, kernel_densi
     swept = list(sensitivity_points(study)) if study.analyses.sensitivity else []
     if study.analyses.sequential:
         arrivals(study)
-    outcome = Job(Inquiry.of(study), samplers, Options(kernel_density=kernel_density)).run()
+    outcome = Job(inquiry_of(study, samplers), samplers, Options(kernel_density=kernel_density)).run()
     record = record_of(outcome)
     unfit = {*outcome.failures, *(name for check in outcome.checks for name in check.blamed)}
     sampler = samplers.engines.get(quickest([name for name in samplers.engines if name not in unfit]) or "")
@@ -54,7 +55,7 @@ def run_study(study: Study, samplers: Samplers, progress: Progress, kernel_densi
     draws = {
         assignment: partial(tree, fit)
         for assignment, fit in outcome.fits.items()
-        if fit.posteriors and fit.hypothesis in outcome.inquiry.listed and fit.hypothesis.model.parameters
+        if fit.posteriors and fit.hypothesis.name != UNLISTED and fit.hypothesis.model.parameters
     }
     files, programs = partial(resolved_files, study), _programs(outcome)
     return Contents("run", record, draws, programs, files, lambda: strict(list(prior_curves(study, record))))
@@ -96,6 +97,8 @@ def _flag_curves(record: RunRecord) -> None:
 
 
 def _programs(outcome: Outcome) -> dict[str, str]:
+    if ports := outcome.inquiry.study.ports:
+        return {stored_name(port, ports): port.source for port in ports}
     programs = {}
     for backend in dict.fromkeys(name for name, _ in outcome.fits if name != REFERENCE):
         cells = {name: [part.cell for part in fit.cells] for (own, name), fit in outcome.fits.items() if own == backend}

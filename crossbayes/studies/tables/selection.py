@@ -1,5 +1,6 @@
 """Finds each variable that the model needs: a literal, or the chosen rows of a table's columns."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -94,6 +95,8 @@ def select_variables(needs: Needs, sources: Sources, warnings: list[str]) -> lis
     for name, (selection, at) in selections.items():
         table = tables.get(selection.file)
         if name not in sources.entries and (table is None or name not in table.columns):
+            if name in needs.optional:
+                continue
             known = [*needs.defined, *sources.entries, *(table.header if table else ())]
             where = "under `data`" if table is None else f"under `data`, nor a column of {table.name}"
             raise StudyError(
@@ -101,8 +104,14 @@ def select_variables(needs: Needs, sources: Sources, warnings: list[str]) -> lis
             )
         if table is None:
             raise StudyError(f"{name} selects from a table, but there is none.", "Add `table: FILE`.", at)
-        variables.append(_selected(name, selection, table, name in needs.numeric, sources.options, at, warnings))
+        numeric = name in needs.numeric or (name in needs.either and _holds_a_number(table, selection, at))
+        variables.append(_selected(name, selection, table, numeric, sources.options, at, warnings))
     return variables
+
+
+def _holds_a_number(table: Table, selection: Selection, at: Place | None) -> bool:
+    levels, _ = cells.labels(table.labelled(_columns(selection)[0], at))
+    return any(re.fullmatch(r"[-+−]?[\d.,]*\d(e[-+]?\d+)?", level, re.IGNORECASE) for level in levels)
 
 
 def _selection(name: str, entry: Mapping[str, Any], document: Document) -> Selection:

@@ -1,0 +1,1 @@
+"""Stan programs that people wrote themselves."""
