@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from crossbayes.api.benchmarking import bench
     from crossbayes.api.checking import check
     from crossbayes.api.evidence import bayes_factor, log_evidence
+    from crossbayes.api.live import live_model
     from crossbayes.api.running import load, run
     from crossbayes.api.simulating import calibrate, simulate
 
@@ -20,6 +21,7 @@ __all__ = [
     "bench",
     "calibrate",
     "check",
+    "live_model",
     "load",
     "log_evidence",
     "run",
@@ -30,6 +32,7 @@ _HOMES = {
     "run": "running",
     "load": "running",
     "check": "checking",
+    "live_model": "live",
     "bench": "benchmarking",
     "simulate": "simulating",
     "calibrate": "simulating",

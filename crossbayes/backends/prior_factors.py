@@ -69,6 +69,12 @@ def moved(blocks: Sequence[Block], point: Array) -> Array:
     return points
 
 
+def shaken(points: Array) -> Array:
+    """Points nearby, with some signs changed, which meet a wall that the parameters' bounds do not state."""
+    rng, around = np.random.default_rng(0), np.resize(points, (256, points.shape[1]))
+    return np.where(rng.uniform(size=around.shape) < 0.2, -around, around) + rng.normal(size=around.shape)
+
+
 def dependence(
     columns: Callable[[Array], Array], blocks: Sequence[Block], points: Array, watch: Callable[..., None] | None = None
 ) -> list[frozenset[int]]:
@@ -91,11 +97,19 @@ def dependence(
 
 
 def prior_of_variables(
-    variables: Sequence[Variable], scores: Callable[[Array], list[Array]], further: int, points: Array
+    variables: Sequence[Variable],
+    scores: Callable[[Array], list[Array]],
+    further: int,
+    evaluate: Callable[[Array], Array],
+    points: Array,
 ) -> Prior:
     """`scores` gives each variable's log prior with its Jacobian, by point and independent part, and then that of so
-    many `further` terms. It is not called if there is nothing to measure."""
-    if not further and all(each.kind == "normalised" for each in variables):
+    many `further` terms. It is not called if there is nothing to measure, and the whole density shows no wall."""
+    if (
+        not further
+        and all(each.kind == "normalised" for each in variables)
+        and np.isfinite(evaluate(shaken(points))).all()
+    ):
         return Prior.without_factors()
     blocks, kinds, parts = list[Block](), list[Kind](), [each.shape[1] for each in scores(points[:1])]
     for i, variable in enumerate(variables):

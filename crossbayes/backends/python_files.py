@@ -78,7 +78,12 @@ def implied_sizes(wanted: Collection[str], given: Given) -> dict[str, int]:
 
 
 def model_function(port: Port) -> Callable[[Given], Any]:
-    """The file's `model`, as a function of the data. Labels come as positions counted from zero."""
+    """The file's `model`, as a function of the data."""
+    function = users_function(port)
+    return lambda given: function(**arguments_for(function, given, port.file))
+
+
+def users_function(port: Port) -> Callable[..., Any]:
     namespace, folder = {"__name__": "users_model", "__file__": str(port.file)}, str(port.file.absolute().parent)
     known = set(sys.modules)
     sys.path.append(folder)  # for the modules beside it
@@ -92,24 +97,27 @@ def model_function(port: Port) -> Callable[[Given], Any]:
     if not callable(function := namespace.get("model")):
         cure = "Define model(...), with the study's names."
         raise StudyError("It has no function called model.", cure, Place(str(port.file)))
-    declared = function
-    while callable(getattr(declared, "fn", None)):  # a NumPyro handler, used as a decorator
-        declared = declared.fn
-    parameters = inspect.signature(declared).parameters
+    return function
 
-    def with_data(given: Given) -> Any:
-        sizes = {name: np.array(size) for name, size in implied_sizes(parameters, given).items()}
-        values, arguments = {**given, **sizes}, dict[str, Any]()
-        for name, parameter in parameters.items():
-            if parameter.kind is parameter.VAR_KEYWORD:
-                arguments |= {key: _python_value(value) for key, value in given.items()}
-            elif name in values:
-                arguments[name] = _python_value(values[name])
-            elif parameter.default is parameter.empty and parameter.kind is not parameter.VAR_POSITIONAL:
-                raise lacking(name, given, port.file)
-        return function(**arguments)
 
-    return with_data
+def arguments_for(function: Any, given: Given, file: Path) -> dict[str, Any]:
+    """Labels come as positions counted from zero."""
+    while callable(getattr(function, "fn", None)):  # a NumPyro handler, used as a decorator
+        function = function.fn
+    parameters, arguments = inspect.signature(function).parameters, dict[str, Any]()
+    required = [name for name, each in parameters.items() if each.default is each.empty]
+    values = {
+        **given,
+        **{name: np.array(size) for name, size in implied_sizes(parameters, given).items() if name in required},
+    }
+    for name, parameter in parameters.items():
+        if parameter.kind is parameter.VAR_KEYWORD:
+            arguments |= {key: _python_value(value) for key, value in given.items()}
+        elif name in values:
+            arguments[name] = _python_value(values[name])
+        elif name in required and parameter.kind is not parameter.VAR_POSITIONAL:
+            raise lacking(name, given, file)
+    return arguments
 
 
 def _is_whole(value: Array) -> bool:

@@ -72,7 +72,7 @@ class CellFit:
 
 @dataclass(frozen=True)
 class Fit:
-    """For a whole hypothesis: one `CellFit` for each of its parts."""
+    """For a whole hypothesis: one `CellFit` for each of its parts, or for each mode of a hand-written program."""
 
     backend: str
     hypothesis: Hypothesis

@@ -20,6 +20,7 @@ _WORDS = {
     "accept": "target acceptance {}",
     "lengthen": "{} draws a chain",
     "restart": "started at a mode that its own search found",
+    "mode": "each mode by itself",
 }
 
 
@@ -27,7 +28,7 @@ _WORDS = {
 class Remedy:
     """Seeds and decisions use the `code` and the `amount`, never the words."""
 
-    code: Literal["noncentre", "accept", "lengthen", "restart"]
+    code: Literal["noncentre", "accept", "lengthen", "restart", "mode"]
     amount: float = 0
 
     def __str__(self) -> str:
@@ -104,15 +105,19 @@ class Policy:
 
     def improved(self, attempt: Attempt) -> Attempt:
         """Smaller steps against divergences, and then longer chains, unless they sit in different modes."""
+        attempt = self._in_smaller_steps(attempt)
+        separated = attempt.health.r_hat > APART and attempt.peaks > 1
+        if not attempt.health.mixes and not separated and attempt.recipe.settings.draws <= self.asked_draws:
+            return _better(attempt, self._in_smaller_steps(self.sample(_longer(attempt))))  # they may get further
+        return attempt
+
+    def _in_smaller_steps(self, attempt: Attempt) -> Attempt:
         for target in _HIGHER_ACCEPTANCE:
             recipe = attempt.recipe
             if attempt.health.diverges and recipe.settings.target_accept < target:
                 remedies = (*(each for each in recipe.remedies if each.code != "accept"), Remedy("accept", target))
                 settings = replace(recipe.settings, target_accept=target)
                 attempt = self.sample(replace(recipe, settings=settings, remedies=remedies))
-        separated = attempt.health.r_hat > APART and attempt.peaks > 1
-        if not attempt.health.mixes and not separated and attempt.recipe.settings.draws <= self.asked_draws:
-            return _better(attempt, self.sample(_longer(attempt)))
         return attempt
 
 

@@ -9,7 +9,7 @@ from crossbayes.models.passes.lower import Watch, lower
 from crossbayes.studies.load import Study
 
 
-def _lowered(study: Study, noncentred: bool, watch: Watch | None = None) -> dict[str, list[Cell]]:
+def cells_of(study: Study, noncentred: bool, watch: Watch | None = None) -> dict[str, list[Cell]]:
     values = study.checked.values
     hypotheses = [tightest_first(each, values) for each in study.checked.hypotheses]
     return lower(hypotheses, values, Form(noncentred), watch=watch)
@@ -18,7 +18,7 @@ def _lowered(study: Study, noncentred: bool, watch: Watch | None = None) -> dict
 def passes_of(study: Study, noncentred: bool) -> str:
     """Each program after each pass."""
     stages: list[tuple[str, str]] = []
-    _lowered(study, noncentred, lambda *stage: stages.append(stage))
+    cells_of(study, noncentred, lambda *stage: stages.append(stage))
     before = ["", *(text for _, text in stages)]
     shown = (
         f"== {name}\n{'unchanged' if text == last else text}\n"
@@ -33,7 +33,7 @@ def programs_of(study: Study, backend: str, hypothesis: str | None, noncentred: 
         raise StudyError(
             "The reference interprets the study itself, and has no program.", "Choose pymc, numpyro or stan."
         )
-    cells = _lowered(study, noncentred)
+    cells = cells_of(study, noncentred)
     chosen = cells if hypothesis is None else {hypothesis: cells[study.hypothesis(hypothesis).name]}
     printer = backend_named(backend)
     return [

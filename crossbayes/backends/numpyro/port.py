@@ -204,4 +204,7 @@ class NumPyroPort(BatchedModel):
             parts = [scored(np.resize(batch, (size, points.shape[1]))) for batch in batches(points, size)]
             return [np.concatenate(each)[: len(points)] for each in zip(*parts, strict=True)]
 
-        return replace(prior_of_variables(variables, in_batches, len(verdict.prior), points), warning=verdict.warning)
+        return replace(
+            prior_of_variables(variables, in_batches, len(verdict.prior), self.evaluate, points),
+            warning=verdict.warning,
+        )

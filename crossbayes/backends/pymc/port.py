@@ -211,5 +211,7 @@ class PyMCPort:
             scores = zip(terms, model.logp(terms, sum=False), strict=True)
             return self._function([(score + self.stretches.get(each, 0)).ravel() for each, score in scores])
 
-        found = prior_of_variables(variables, lambda at: self._by_point(function(), at), len(verdict.prior), points)
+        found = prior_of_variables(
+            variables, lambda at: self._by_point(function(), at), len(verdict.prior), self.evaluate, points
+        )
         return replace(found, warning=verdict.warning)

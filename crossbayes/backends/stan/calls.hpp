@@ -19,9 +19,20 @@ Number taken_lp(Number& jacobian, Sum& terms, std::ostream*) {
   return taken;
 }
 }  // namespace prior_model_namespace
+// Without virtual methods, only what is called here is compiled, which spares the gradient.
+namespace stan::model {
+template <typename>
+struct plain_base {
+  size_t num_params_r__;
+  explicit plain_base(size_t count) : num_params_r__(count) {}
+};
+}  // namespace stan::model
+#define model_base_crtp plain_base
+#define final
 #define USING_R  // leaves out what only one model may define
-#define stan_model stan_prior
+#define stan_model Prior
 #include "prior.hpp"
+#undef final
 #endif
 
 #include <stan/io/array_var_context.hpp>
@@ -51,13 +62,13 @@ void each_row(long count, double* given, long length, double* found, long width,
 }
 }  // namespace
 
-#define ROWS Model *model, long count, double *given, long length, double *found, long width
+#define ROWS long count, double *given, long length, double *found, long width
 #define EACH(...) each_row(count, given, length, found, width, [&](Eigen::VectorXd& point) -> Eigen::VectorXd __VA_ARGS__)
 
 EXPORT const char* messages() { return said.c_str(); }
 
 // Each line of `layout` has 1 for integers or 0, a name, and sizes. The values follow each other, first index fastest.
-EXPORT Model* construct(const char* layout, double* reals, long real_count, int* ints, long int_count, int prior) {
+EXPORT const void* construct(const char* layout, double* reals, long real_count, int* ints, long int_count, int prior) {
   std::vector<std::string> names[2];
   std::vector<std::vector<size_t>> sizes[2];
   std::istringstream lines(layout);
@@ -72,7 +83,7 @@ EXPORT Model* construct(const char* layout, double* reals, long real_count, int*
     stan::io::array_var_context data(names[0], std::vector<double>(reals, reals + real_count), sizes[0], names[1],
                                      std::vector<int>(ints, ints + int_count), sizes[1]);
 #ifdef WITH_PRIOR
-    if (prior) return new prior_model_namespace::prior_model(data, 0);
+    if (prior) return new Prior(data, 0);
 #endif
     return &new_model(data, 0, nullptr);
   } catch (const std::exception& error) {
@@ -100,11 +111,15 @@ EXPORT const char* describe(Model* model) {
 }
 
 // These three keep every constant, also those that ~ lets a sampler drop.
-EXPORT void evaluate(ROWS) { EACH({ return Eigen::VectorXd::Constant(1, model->log_prob_jacobian(point, nullptr)); }); }
+EXPORT void evaluate(Model* model, ROWS) {
+  EACH({ return Eigen::VectorXd::Constant(1, model->log_prob_jacobian(point, nullptr)); });
+}
 
-EXPORT void density(ROWS) { EACH({ return Eigen::VectorXd::Constant(1, model->log_prob(point, nullptr)); }); }
+EXPORT void density(Model* model, ROWS) {
+  EACH({ return Eigen::VectorXd::Constant(1, model->log_prob(point, nullptr)); });
+}
 
-EXPORT void gradient(ROWS) {
+EXPORT void gradient(Model* model, ROWS) {
   EACH({
     stan::math::nested_rev_autodiff scope;
     Eigen::Matrix<stan::math::var, -1, 1> x = point;
@@ -117,7 +132,7 @@ EXPORT void gradient(ROWS) {
   });
 }
 
-EXPORT void constrain(ROWS, int transformed) {
+EXPORT void constrain(Model* model, ROWS, int transformed) {
   auto unused = stan::services::util::create_rng(0, 0);
   EACH({
     Eigen::VectorXd values;
@@ -126,7 +141,7 @@ EXPORT void constrain(ROWS, int transformed) {
   });
 }
 
-EXPORT void unconstrain(ROWS) {
+EXPORT void unconstrain(Model* model, ROWS) {
   EACH({
     Eigen::VectorXd free;
     model->unconstrain_array(point, free, nullptr);
@@ -135,12 +150,14 @@ EXPORT void unconstrain(ROWS) {
 }
 
 #ifdef WITH_PRIOR
+EXPORT void destroy_prior(Prior* model) { delete model; }
+
 // What the prior's program notes. With a width of zero, how many numbers that is.
-EXPORT long noted(ROWS) {
+EXPORT long noted(Prior* model, ROWS) {
   using prior_model_namespace::notes;
   EACH({
     notes.clear();
-    model->log_prob_jacobian(point, nullptr);
+    (model->log_prob<false, true>)(point, nullptr);
     return Eigen::Map<Eigen::VectorXd>(notes.data(), width ? notes.size() : 0);
   });
   return notes.size();

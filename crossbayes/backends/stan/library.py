@@ -19,11 +19,8 @@ def _with_count(array: Array) -> tuple[Any, Any]:
     return array.ctypes.data_as(ctypes.c_void_p), ctypes.c_long(len(array))
 
 
-class Library:
-    """`shapes` has the parameters and then the transformed ones, and `layout` the former's coordinates.
-
-    Raises ValueError, with Stan's message, if the data do not fit.
-    """
+class Instance:
+    """The model, or the program of its `prior`. Raises ValueError, with Stan's message, if the data do not fit."""
 
     def __init__(self, entry: Entry, data: Mapping[str, Any], prior: bool = False) -> None:
         self.entry, self.code = entry, ctypes.CDLL(str(entry.folder / LIBRARY))
@@ -38,15 +35,7 @@ class Library:
         self.model = ctypes.c_void_p(self.code.construct("\n".join(lines).encode(), *numbers, int(prior)))
         if not self.model:
             raise ValueError(self.code.messages().decode(errors="replace"))
-        weakref.finalize(self, self.code.destroy, self.model).atexit = False
-        coordinates, *described = self.code.describe(self.model).decode().split("\n")
-        self.shapes = {name: tuple(map(int, sizes)) for name, *sizes in map(str.split, described)}
-        self.counts = Counter(name.partition(".")[0] for name in coordinates.split())
-        self.dimension = self.counts.total()
-
-    def layout(self, parameters: list[str]) -> dict[str, slice]:
-        ends = np.cumsum([0, *(self.counts[name] for name in parameters)]).tolist()
-        return {name: slice(*ends[i : i + 2]) for i, name in enumerate(parameters)}
+        weakref.finalize(self, self.code.destroy_prior if prior else self.code.destroy, self.model).atexit = False
 
     def call(self, function: str, rows: Array, width: int, *more: int) -> tuple[Array, int]:
         """A row of results for each row given, and what the function returns."""
@@ -59,6 +48,21 @@ class Library:
         """What Stan said of the rows that it rejected in the last call."""
         said = self.code.messages().decode(errors="replace").split("\x1e")[:-1]
         return {int(row): text for row, _, text in (each.partition(" ") for each in said)}
+
+
+class Library(Instance):
+    """`shapes` has the parameters and then the transformed ones, and `counts` the former's coordinates."""
+
+    def __init__(self, entry: Entry, data: Mapping[str, Any]) -> None:
+        super().__init__(entry, data)
+        coordinates, *described = self.code.describe(self.model).decode().split("\n")
+        self.shapes = {name: tuple(map(int, sizes)) for name, *sizes in map(str.split, described)}
+        self.counts = Counter(name.partition(".")[0] for name in coordinates.split())
+        self.dimension = self.counts.total()
+
+    def layout(self, parameters: list[str]) -> dict[str, slice]:
+        ends = np.cumsum([0, *(self.counts[name] for name in parameters)]).tolist()
+        return {name: slice(*ends[i : i + 2]) for i, name in enumerate(parameters)}
 
     def evaluate(self, points: Array) -> Array:
         return rejecting(self.call("evaluate", points, 1)[0][:, 0])

@@ -1,7 +1,7 @@
 """A backend's evidence from its own chains, by bridge sampling, after a search for the mass that they missed."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,14 +12,16 @@ from crossbayes.backends.protocol import Model, Settings
 from crossbayes.backends.reference.written import satisfies
 from crossbayes.backends.registry import REFERENCE
 from crossbayes.evidence.bridge.estimator import Posterior, bridge
-from crossbayes.evidence.estimate import log_sum_exp
+from crossbayes.evidence.estimate import Estimate, log_sum, log_sum_exp, shares
 from crossbayes.evidence.health import health_of
 from crossbayes.inference.estimators.exact import exact_fit
 from crossbayes.inference.estimators.protocol import Finding
+from crossbayes.inference.estimators.territories import Territories
 from crossbayes.inference.fits import CellFit, Fit, sample_at
 from crossbayes.inference.missed_mass import unseen_in_other_form, unvisited, with_mass_elsewhere
 from crossbayes.inference.problem import Part, Problem
-from crossbayes.inference.remedies import APART, RESTART, Attempt, Policy, Recipe
+from crossbayes.inference.remedies import APART, RESTART, Attempt, Policy, Recipe, Remedy
+from crossbayes.inference.search.census import every_mode
 from crossbayes.inference.search.scouting import find_rivals
 from crossbayes.inference.search.survey import NEEDS_A_CHAIN
 from crossbayes.inference.seeds import seed_for
@@ -35,7 +37,9 @@ class BridgeSampling:
             yield Finding.of(self.fit(problem, engine))
 
     def fit(self, problem: Problem, engine: Engine) -> Fit:
-        fits = [exact_fit(part, engine) or _PartSampler(part, engine).fit() for part in problem.parts()]
+        fits: list[CellFit] = []
+        for part in problem.parts():
+            fits += [exact] if (exact := exact_fit(part, engine)) else _PartSampler(part, engine).fits()
         return Fit(engine.name, problem.hypothesis, fits)
 
 
@@ -45,6 +49,37 @@ class _PartSampler:
         self.identity = (engine.name, part.problem.name, part.index, part.problem.round)
         self.policy = Policy(self._sample, part.other_form, part.problem.sampling.draws)
         self.models: dict[Form, Model] = {}
+
+    def fits(self) -> list[CellFit]:
+        """One, or one for each mode. That is tried for hand-written programs, which have no other estimate."""
+        fit = self.fit()
+        is_split = fit.estimate.reason is not None and fit.estimate.reason.code in ("chains_disagree", "missed_mass")
+        if is_split and self.engine.examine and not self.problem.agreed and fit.chains:
+            return self._mode_by_mode(fit.model, fit.chains.points) or [fit]
+        return [fit]
+
+    def _mode_by_mode(self, model: Model, draws: Array) -> list[CellFit]:
+        found, rng, settings = self.part.survey, self.problem.rng(*self.identity, "census"), self._settings()
+        attempts = []
+        for number, mode in enumerate(
+            every_mode(model, found.terrain, draws, rng) if np.isfinite(draws).all() else (), 1
+        ):
+            recipe = Recipe(self.part.form, settings, (Remedy("mode", number),), mode.start(settings.chains, rng))
+            attempts.append(attempt := self.policy.improved(self._sample(recipe)))
+            if attempt.health.reason:
+                return []
+        if not attempts or not (territories := Territories([each.chains.points for each in attempts])).are_apart:
+            return []
+        fits = [self._bridged(each, lambda at, i=i: territories.owner(at) == i) for i, each in enumerate(attempts)]  # type: ignore[misc]
+        total = log_sum([fit.estimate for fit in fits])
+        missed = unvisited(found, model, np.vstack(territories.sets), settings.chains * len(fits))
+        whole = self.part.qualified(with_mass_elsewhere(total, missed))
+        # What is in doubt is so for all modes alike, and must not average out over them.
+        weights = shares([fit.estimate.value for fit in fits])
+        common = Estimate(
+            0.0, math.sqrt(max(whole.error**2 - total.error**2, 0) / np.square(weights).sum()), whole.reason
+        )
+        return [replace(fit, estimate=fit.estimate + common) for fit in fits] if whole.reliable else []
 
     def fit(self) -> CellFit:
         agreed = self.problem.agreed.get(self.part.index)
@@ -72,7 +107,8 @@ class _PartSampler:
         health = health_of(chains.points, int(chains.diverging.sum()))
         return Attempt(recipe, chains, health, found.peaks, found.has_peak)
 
-    def _bridged(self, attempt: Attempt) -> CellFit:
+    def _bridged(self, attempt: Attempt, territory: Callable[[Array], Array] | None = None) -> CellFit:
+        """With a `territory`, it is the evidence within that alone, and the caller must account for the rest."""
         recipe, problem, shape = attempt.recipe, self.problem, attempt.chains.points.shape
         part, model = self.part.in_form(recipe.form), self.models[recipe.form]
         cell, points = part.cell, np.nan_to_num(attempt.chains.points).reshape(-1, shape[2])
@@ -90,19 +126,22 @@ class _PartSampler:
             scales=part.survey.terrain.scales,
             cost=cell.cost,
             precision=math.inf if doubt else problem.precision,
-            inside=inside if cell.leftover else None,
+            inside=inside if cell.leftover else territory,
         ).estimate
         weights = inside(points) * 1.0 if cell.leftover else np.ones(len(points))
         sample = sample_at(model, cell, points, weights / weights.sum(), shape[0]) if weights.sum() > 1 else None
+        estimate = replace(estimate, reason=doubt or estimate.reason)
+        method = "region" if cell.leftover else "bridge"
+        fit = CellFit(part, model, method, estimate, sample, None, attempt.chains, posterior, recipe, attempt.health)
+        if territory:
+            return fit
         begun = 0 if RESTART in recipe.remedies else shape[0]
         missed = max(
             unvisited(part.survey, model, points, begun),
             unseen_in_other_form(part, estimate.value, lambda: sample),
             key=log_sum_exp,
         )
-        estimate = part.qualified(with_mass_elsewhere(replace(estimate, reason=doubt or estimate.reason), missed))
-        method = "region" if cell.leftover else "bridge"
-        return CellFit(part, model, method, estimate, sample, None, attempt.chains, posterior, recipe, attempt.health)
+        return replace(fit, estimate=part.qualified(with_mass_elsewhere(estimate, missed)))
 
     def _scouted(self, attempt: Attempt, fit: CellFit, settings: Settings) -> CellFit:
         """The chains began where the shared search said. So the backend searches too, and samples what it finds."""

@@ -25,12 +25,12 @@ class ImproperPrior:
 
 
 def endless_ranges(values: Callable[[Array], Batch], name: str, axes: list[int], dimension: int) -> set[str]:
-    """The ranges without an end that the parameter has along these coordinates. An end is where nothing changes."""
+    """The ranges without an end that the parameter has along these coordinates. At an end, little changes."""
     points = np.full((4, dimension), _ELSEWHERE)
     points[:, axes] = np.array([-60.0, 60, -120, 120])[:, None]
     with np.errstate(all="ignore"):
         near, far = np.split(values(points)[name].reshape(-1, 4), 2, axis=1)
-        ends = np.where(np.isclose(near, far, rtol=1e-12, atol=1e-12), far.round(12) + 0.0, np.copysign(np.inf, far))
+        ends = np.where(np.isclose(near, far, rtol=1e-9, atol=2), far.round(12) + 0.0, np.copysign(np.inf, far))
     return {f"{min(pair):.12g} to {max(pair):.12g}" for pair in ends if not np.isfinite(pair).all()}
 
 

@@ -18,7 +18,7 @@ from crossbayes.backends.stan.hand_written.prior_source import PriorSource
 from crossbayes.backends.stan.hand_written.priors import prior_of
 from crossbayes.backends.stan.hand_written.reading import implied_sizes, quiet, stan_values, tree_of
 from crossbayes.backends.stan.hand_written.roles import Roles
-from crossbayes.backends.stan.library import Library
+from crossbayes.backends.stan.library import Instance, Library
 from crossbayes.backends.stan.sampling import Sampler
 from crossbayes.errors import Place, StudyError
 
@@ -99,7 +99,7 @@ class StanPort:
         if doubts := self.roles.doubts:
             doubt = f"its prior cannot be told from its likelihood: {doubts[0]}; list the outcomes under `observed`"
             return Prior.without_factors(doubt)
-        return prior_of(Library(self.entry, self.data, prior=True), self.prior_source, points)
+        return prior_of(Instance(self.entry, self.data, prior=True), self.prior_source, self.outline.layout, points)
 
     def complaint(self, point: Array) -> str:
         self.evaluate(point[None])

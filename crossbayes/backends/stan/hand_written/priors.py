@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from crossbayes.arrays import Array
-from crossbayes.backends.prior_factors import Block, Factor, Prior, dependence
+from crossbayes.backends.prior_factors import Block, Factor, Prior, dependence, shaken
 from crossbayes.backends.stan.hand_written.prior_source import RECORD, PriorSource, Site
-from crossbayes.backends.stan.library import Library
+from crossbayes.backends.stan.library import Instance
 
 _VALUE, _ARGUMENTS, _LOW, _HIGH, _COUNT = range(1, RECORD)
 _A_WALL = re.compile(r"parameter(\[\d+\])? is -\d[^,]*, but|log_prob: \w+ is not positive definite")
@@ -24,7 +24,7 @@ class _Record:
     values: slice
 
 
-def prior_of(library: Library, source: PriorSource, points: Array) -> Prior:
+def prior_of(library: Instance, source: PriorSource, layout: dict[str, slice], points: Array) -> Prior:
     """`points` are some at which the density is not zero."""
     width = library.call("noted", points[:1], 0)[1]
 
@@ -42,7 +42,7 @@ def prior_of(library: Library, source: PriorSource, points: Array) -> Prior:
         at = end
     total, *records = records
     own = [each for each in records if each.site.kind == "block"]
-    terms, blocks = records[len(own) :], _blocks(own, library.layout(list(source.roles.declared)))
+    terms, blocks = records[len(own) :], _blocks(own, layout)
     reads = dependence(notes, blocks, points[:2])
     # A parameter that is observed has its density in the likelihood, and no prior.
     listed = [i for i, block in enumerate(blocks) if block.name in source.roles.parameters]
@@ -108,11 +108,8 @@ def _factors(terms: list[_Record], own: list[_Record], found: Array, reads: list
     return factors
 
 
-def _wall(library: Library, width: int, points: Array) -> str | None:
+def _wall(library: Instance, width: int, points: Array) -> str | None:
     """Stan gives no term at all where one is undefined, so the mass of the others cannot be told there."""
-    rng = np.random.default_rng(0)
-    around = np.resize(points, (256, points.shape[1]))
-    around = np.where(rng.uniform(size=around.shape) < 0.2, -around, around) + rng.normal(size=around.shape)
-    library.call("noted", around, width)
+    library.call("noted", shaken(points), width)
     said = next((text for text in library.complaints().values() if _A_WALL.search(text)), None)
     return said and f"Stan rejects a part of the prior ({said.removeprefix('Exception: ').split(' (in ')[0][:200]})"
