@@ -11,6 +11,7 @@ from crossbayes.backends.ports import Port
 from crossbayes.backends.printing import model_function
 from crossbayes.backends.processes.engines import silent
 from crossbayes.backends.registry import backend_named
+from crossbayes.backends.stan.building import built
 from crossbayes.errors import StudyError, listing, suggestion
 from crossbayes.runners.show import cells_of
 from crossbayes.studies.load import Overrides, Study, StudyLike, load_study
@@ -63,17 +64,18 @@ def _generated(study: Study, backend: str, name: str) -> LiveModel:
     if backend == "stan":
         from crossbayes.backends.stan.live import cmdstan_model
 
-        return LiveModel(cmdstan_model(source, silent), inputs)
+        return LiveModel(cmdstan_model(source, built(source, silent)), inputs)
     function = model_function(source)
     return LiveModel(function(**given) if backend == "pymc" else function, inputs)
 
 
 def _hand_written(port: Port) -> LiveModel:
     if port.library == "stan":
-        from crossbayes.backends.stan.hand_written.reading import stan_values, tree_of
+        from crossbayes.backends.stan.hand_written.port import StanPort
         from crossbayes.backends.stan.live import cmdstan_model
 
-        return LiveModel(cmdstan_model(port.source, silent), stan_values(tree_of(port.source, port.file), port.data))
+        opened = StanPort(port, silent)
+        return LiveModel(cmdstan_model(port.source, opened.entry, f"{port.file.stem}.stan"), opened.data)
     with python_files.users_code(port.file):
         function = python_files.users_function(port)
         arguments = python_files.arguments_for(function, port.data, port.file)

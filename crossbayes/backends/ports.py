@@ -18,7 +18,10 @@ MOST_DERIVED = 2000  # elements of the transformed parameters or deterministics 
 
 @dataclass(frozen=True)
 class Port:
-    """`source` is the whole text, with what it includes. `observed` is None unless the study states it."""
+    """`source` is the whole text, with what it includes. `observed` is None unless the study states it.
+
+    If `noncentred`, the coordinates of its hierarchical parameters count in their own scales, from their locations.
+    """
 
     name: str
     library: str
@@ -26,6 +29,7 @@ class Port:
     source: str
     data: Mapping[str, Array | Labels] = field(default_factory=dict, repr=False)
     observed: tuple[str, ...] | None = None
+    noncentred: bool = False
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,8 @@ class Outline:
     shapes: dict[str, tuple[int, ...]]
     bounded: Array
     cost: int
-    outcomes: tuple[str, ...] = ()
+    outcomes: tuple[str, ...]
+    is_centred: bool  # whether the non-centred form is another one
 
     @property
     def scales(self) -> list[int]:
@@ -80,6 +85,14 @@ class PortCell(Cell):
         return self.outline.cost
 
 
+class BoundPort(Model, Protocol):
+    """What binding a `PortCell` gives."""
+
+    def unconstrain(self, values: Batch) -> Array: ...
+
+    def describe(self) -> Outline: ...
+
+
 class Normalised:
     """A port's model with the mass of its prior divided out."""
 
@@ -107,6 +120,9 @@ class Normalised:
 
     def unconstrain(self, values: Batch) -> Array:
         return self.model.unconstrain(values)
+
+    def describe(self) -> Outline:
+        return self.model.outline
 
 
 def within_limit(shapes: Mapping[str, tuple[int, ...]]) -> list[str]:

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import combinations
-from typing import Any, cast
 
 import numpy as np
 
@@ -32,7 +31,7 @@ def check_ports(problem: ProgramProblem, engines: Mapping[str, Engine], depth: i
         name: points_in(each.parts()[0], depth * _POINTS, each.rng("check", name)) for name, each in ports.items()
     }
     checks = [
-        check_gradient(name, each.model, problem.name, points[name][:8], 0.0)
+        check_gradient(name, each.model(), problem.name, points[name][:8], 0.0)
         for name, each in ports.items()
         if each.port.cell.dimension
     ]
@@ -55,17 +54,17 @@ def _with_blame(check: Check, failures: Mapping[str, int]) -> Check:
 def _at_the_values_of(source: PortProblem, points: Array, target: PortProblem) -> Array:
     """The target's log density, which is -inf at values that it cannot reach."""
     if not points.shape[1]:
-        return target.model.density(points)
-    values, shapes = source.model.values(points), target.port.cell.outline.shapes
+        return target.model().density(points)
+    values, shapes = source.model().values(points), target.port.cell.outline.shapes
     given = {
         name: values.get(name, np.zeros(0)).reshape(*shapes[name], len(points)) for name in target.port.cell.layout
     }
-    own = cast(Any, target.model).unconstrain(given)
+    own = target.model().unconstrain(given)
     reached = np.isfinite(own).all(axis=1)
-    again = target.model.values(own := np.where(reached[:, None], own, 0))
+    again = target.model().values(own := np.where(reached[:, None], own, 0))
     for name, value in given.items():
         reached &= np.isclose(again[name], value, rtol=1e-6, atol=1e-9).reshape(-1, len(points)).all(axis=0)
-    return np.where(reached, target.model.density(own), -np.inf)
+    return np.where(reached, target.model().density(own), -np.inf)
 
 
 def _compared(one: PortProblem, other: PortProblem, here: Array, there: Array) -> Check:

@@ -8,7 +8,6 @@ import numpy as np
 
 from crossbayes.arrays import Array
 from crossbayes.backends.protocol import Model
-from crossbayes.backends.reference.interpreter import parameters_at
 from crossbayes.evidence.estimate import Estimate, shares
 from crossbayes.evidence.modes import Mode
 from crossbayes.evidence.reasons import Reason
@@ -51,7 +50,7 @@ def unseen_in_other_form(part: Part, log_integral: float, posterior: Callable[[]
     Effects that shrink to their mean have no mode when centred, only a funnel; and then are a plain peak non-centred.
     """
     other = part.in_form(replace(part.form, noncentred=not part.form.noncentred))
-    if part.cell.dimension > _LAPLACE_HOLDS_UP_TO or other.cell.program == part.cell.program:
+    if part.cell.dimension > _LAPLACE_HOLDS_UP_TO or not (part.other_form() or other.other_form()):
         return []
     if not (modes := [mode for mode in other.survey.modes if mode.settled]) or not (sample := posterior()):
         return []
@@ -60,7 +59,7 @@ def unseen_in_other_form(part: Part, log_integral: float, posterior: Callable[[]
     def share_near(mode: Mode) -> float:
         """Of the posterior, in the box that holds the mode in the model's own parameters, which the forms share."""
         inside = np.ones(len(sample.weights), dtype=bool)
-        for name, around in parameters_at(other.cell, mode.point + normal @ mode.factor.T).items():
+        for name, around in other.terrain.parameters_at(mode.point + normal @ mode.factor.T).items():
             low, high = around.min(axis=-1, keepdims=True), around.max(axis=-1, keepdims=True)
             slack = 1e-9 * np.abs(high)  # for a pinned value
             within = (sample.parameters[name] >= low - slack) & (sample.parameters[name] <= high + slack)

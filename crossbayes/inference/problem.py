@@ -153,7 +153,8 @@ class Part:
 
     def _once[T](self, what: str, compute: Callable[[], T]) -> T:
         leads = tuple(point.tobytes() for point in self.leads)
-        return self.problem.workings.once((what, self.problem.name, self.index, self.cell.program, leads), compute)
+        key = what, self.problem.name, self.index, self.cell.program, self._is_noncentred, leads
+        return self.problem.workings.once(key, compute)
 
     @property
     def terrain(self) -> Terrain:

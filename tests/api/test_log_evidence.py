@@ -1,10 +1,8 @@
 """Hand-written models in each library. All state one model, with a simplex, a bounded and a positive parameter."""
 
 import logging
-import os
 
 import arviz
-import cmdstanpy
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -25,12 +23,12 @@ RATE = stats.nbinom.logpmf(4, 3, 2 / 3)
 EXACT = stats.dirichlet_multinomial.logpmf(COUNTS, ALPHA, 11) + BOUNDED + RATE
 STAN = """
 data { array[3] int counts; }
-parameters { simplex[3] p; real<lower=-1, upper=3> m; real<lower=0> rate; real b_flower; }
+parameters { simplex[3] p; real<lower=-1, upper=3> m; real<lower=0> rate; real<lower=0> b_flower; }
 model {
-  target += dirichlet_lpdf(p | [2, 2, 1]') + multinomial_lpmf(counts | p);  // not p ~ dirichlet
+  p ~ dirichlet([2, 2, 1]');
+  counts ~ multinomial(p);
+  target += normal_lpdf(2.5 | m, 1) + gamma_lpdf(rate | 3, 2) + poisson_lpmf(4 | rate);
   target += std_normal_lpdf(b_flower);
-  target += uniform_lpdf(m | -1, 3) + normal_lpdf(2.5 | m, 1);
-  target += gamma_lpdf(rate | 3, 2) + poisson_lpmf(4 | rate);
 }
 """
 
@@ -140,36 +138,19 @@ def test_numpyro_that_stays_in_single_precision_is_refused():
         crossbayes.log_evidence(model, sampled(model))
 
 
-@pytest.fixture
-def stan_model(tmp_path, monkeypatch):
-    for variable in ("PATH", "CMDSTAN", "CXX"):  # so that they are restored
-        monkeypatch.setenv(variable, os.environ.get(variable, ""))
-    (toolchain.existing() or toolchain.ready(print)).activate()
+def test_stan_with_its_constants_dropped_and_its_priors_cut(tmp_path, monkeypatch):
+    monkeypatch.setenv("CMDSTAN", str(toolchain.ready(print).home))
     logging.getLogger("cmdstanpy").setLevel(logging.ERROR)
     (file := tmp_path / "model.stan").write_text(STAN)
-    return cmdstanpy.CmdStanModel(stan_file=file, cpp_options={"O": 0}), file
-
-
-def test_stan(stan_model):
-    (model, file), data = stan_model, {"counts": COUNTS}
+    model, data = crossbayes.live_model(file, "stan", data={"counts": COUNTS})
     fit = model.sample(data, seed=1, show_progress=False)
-    assert_finds(crossbayes.log_evidence(model, fit, data=data), EXACT)
+    assert_finds(evidence := crossbayes.log_evidence(model, fit, data=data), EXACT)
+    assert evidence.log_prior_mass == pytest.approx(np.log(4 / 2), abs=1e-6)
     assert logging.getLogger("cmdstanpy").level == logging.ERROR
-    assert_finds(
-        crossbayes.log_evidence(
-            model, model.sample(data, seed=2, save_diagnostics=True, show_progress=False), data=data
-        ),
-        EXACT,
-    )
+    rounded = model.sample(data, seed=2, sig_figs=4, show_progress=False)  # its simplexes do not add up to one
+    assert_finds(crossbayes.log_evidence(model, rounded, data=data), EXACT)
     with pytest.raises(crossbayes.StudyError, match="the data of this fit"):
         crossbayes.log_evidence(model, fit, data={"counts": [1, 1, 9]})
-    # The refusals read the text alone, so the executable need not be built again.
-    file.write_text(STAN.replace("target += gamma_lpdf(rate | 3, 2) + poisson_lpmf(4 | rate);", "rate ~ gamma(3, 2);"))
-    with pytest.raises(crossbayes.StudyError, match="drop constants"):
-        crossbayes.log_evidence(model, fit, data=data)
-    file.write_text(STAN.replace("gamma_lpdf(rate | 3, 2)", "normal_lpdf(rate | 0, 2)"))
-    with pytest.raises(crossbayes.StudyError, match="bounds of rate cut its prior"):
-        crossbayes.log_evidence(model, fit, data=data)
 
 
 def arrays(seed=0):

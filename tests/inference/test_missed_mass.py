@@ -44,8 +44,8 @@ def test_one_group_on_the_datas_side_and_one_on_the_priors():
 def test_a_backend_finds_what_the_shared_search_missed_and_the_reference_is_told(monkeypatch):
     survey = problem.survey
 
-    def blind(cell, rng, leads=()):
-        found = survey(cell, rng, leads)
+    def blind(terrain, rng, leads=()):
+        found = survey(terrain, rng, leads)
         at_the_prior = replace(found.modes[0], point=np.array([3.6, 5.0]), factor=np.diag([0.05, 1]), log_density=-1e3)
         return found if len(leads) else replace(found, modes=[at_the_prior])
 

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from numpyro import handlers
-from numpyro.distributions.transforms import biject_to
+from numpyro.distributions.transforms import AffineTransform, biject_to
 from numpyro.distributions.util import sum_rightmost
 from numpyro.infer.util import initialize_model, potential_energy
 
@@ -21,7 +21,7 @@ from crossbayes.backends.further_terms import Reading, Verdict, of_a_file, of_a_
 from crossbayes.backends.native import Given
 from crossbayes.backends.numpyro import tracing
 from crossbayes.backends.numpyro.batched import BatchedModel
-from crossbayes.backends.numpyro.priors import kind_of
+from crossbayes.backends.numpyro.priors import kind_of, location_and_scale
 from crossbayes.backends.ports import Outline, Port, within_limit
 from crossbayes.backends.prior_factors import Prior, Variable, prior_of_variables
 from crossbayes.backends.protocol import Notify, batch_size, batches
@@ -84,6 +84,7 @@ class NumPyroPort(BatchedModel):
         observed: Collection[str] | None,
         rebuild: Callable[[Given], Any] | None = None,
         data: Given | None = None,
+        noncentred: bool = False,
     ) -> None:
         self.model, self.observed, self.rebuild, self.data = model, observed, rebuild, data or {}
         self.latent, self.functions = latent_sites(model, {}), dict[object, Any]()
@@ -97,21 +98,26 @@ class NumPyroPort(BatchedModel):
             support = self.sites[name]["fn"].support
             bounded += [not any(word in repr(support) for word in ("Real", "ZeroSum"))] * math.prod(shape)
         self.layout, self.potential = layout, partial(potential_energy, handlers.seed(model, 0), (), {})
-        trace = self._trace(model, np.zeros(end))[0]
+        self.shifted = list[str]()
+        trace, other = (self._trace(model, np.full(end, x))[0] for x in (0.0, 0.37))
+        frames = {name: [location_and_scale(each[name]["fn"]) for each in (trace, other)] for name in layout}
+        centred = [name for name, (one, two) in frames.items() if one and two and not np.array_equal(one[1], two[1])]
         derived = {name: np.shape(site["value"]) for name, site in trace.items() if site["type"] == "deterministic"}
         if len(self.sites) < len(self.latent):  # NumPyro's own preparation sums over the discrete sites
             self.potential, derived = initialize_model(jax.random.key(0), model, validate_grad=False).potential_fn, {}
+            centred = []
+        self.shifted = centred if noncentred else []
         shapes = {name: np.shape(trace[name]["value"]) for name in (*layout, *within_limit(derived))}
         cost = _cost_in_double_precision(lambda point: self.potential(self._free(point)), end)
         outcomes = names_holding([site["value"] for site in trace.values() if site.get("is_observed")], self.data)
-        self.outline = Outline(layout, shapes, np.array(bounded, dtype=bool), cost, outcomes)
+        self.outline = Outline(layout, shapes, np.array(bounded, dtype=bool), cost, outcomes, bool(centred))
         super().__init__(cost, {})
 
     @classmethod
     def of(cls, port: Port, notify: Notify) -> "NumPyroPort":
         with users_code(port.file):
             function = model_function(port)
-            return cls(lambda: function(port.data), port.observed, function, port.data)
+            return cls(lambda: function(port.data), port.observed, function, port.data, port.noncentred)
 
     def _free(self, point: Any) -> dict[str, Any]:
         return {name: jnp.reshape(point[self.layout[name]], shape) for name, shape in self.free_shapes.items()}
@@ -124,6 +130,8 @@ class NumPyroPort(BatchedModel):
             if site["type"] != "sample" or site["name"] not in free:
                 return None
             transform, own = biject_to(site["fn"].support), free[site["name"]]
+            if site["name"] in self.shifted and (frame := location_and_scale(site["fn"])):
+                transform = AffineTransform(*frame)
             slopes[site["name"]] = transform.log_abs_det_jacobian(own, value := transform(own))
             return value
 
@@ -132,7 +140,9 @@ class NumPyroPort(BatchedModel):
         ).get_trace(), slopes
 
     def _score(self, point: Any, inputs: object) -> tuple[Any, dict[str, Any], dict[str, Any]]:
-        (trace, slopes), total = self._trace(self.model, point), -self.potential(self._free(point))
+        trace, slopes = self._trace(self.model, point)
+        centred = self._free(point) | {name: trace[name]["value"] for name in self.shifted}
+        total = sum(jnp.sum(slopes[name]) for name in self.shifted) - self.potential(centred)
         values = {name: jnp.asarray(trace[name]["value"], float) for name in self.outline.shapes}
         return total, {"all": total - sum(jnp.sum(each) for each in slopes.values())}, values
 

@@ -1,4 +1,4 @@
-"""Which priors of a hand-written NumPyro model are flat, and which are sure to integrate to one."""
+"""Which priors of a hand-written NumPyro model are flat, which are sure to integrate to one, and which are centred."""
 
 from typing import Any
 
@@ -22,6 +22,13 @@ def kind_of(site: dict[str, Any]) -> Kind:
     if _is_flat(site["fn"]):
         return "flat"
     return "normalised" if site["scale"] is None and _is_normalised(site["fn"]) else "other"
+
+
+def location_and_scale(law: Any) -> tuple[Any, Any] | None:
+    if type(law) in (dist.Independent, dist.ExpandedDistribution):
+        return location_and_scale(law.base_dist)
+    has_them = type(law) in (dist.Normal, dist.StudentT, dist.Cauchy, dist.Laplace, dist.Logistic)
+    return (law.loc, law.scale) if has_them else None
 
 
 def _is_flat(law: Any) -> bool:

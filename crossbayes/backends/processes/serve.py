@@ -29,15 +29,15 @@ def _die_with_parent(scratch: str) -> None:
 def serve(name: str, connection: "Connection[Any, Any]") -> None:
     backend = None if name == REFERENCE else backend_named(name)
     models: dict[int, Model] = {}
-    ports: dict[str, PortModel] = {}
+    ports: dict[tuple[str, bool], PortModel] = {}
 
     def notify(message: str) -> None:
         connection.send(("note", message))
 
     def open_port(port: Port) -> PortModel:
-        if port.name not in ports:
-            ports[port.name] = opened(port, notify)
-        return ports[port.name]
+        if (key := (port.name, port.noncentred)) not in ports:
+            ports[key] = opened(port, notify)
+        return ports[key]
 
     def answer(method: str, handle: int, *arguments: Any) -> Any:
         if method == "load":

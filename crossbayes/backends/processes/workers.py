@@ -23,6 +23,7 @@ from typing import Any
 
 from crossbayes.arrays import Array, Batch
 from crossbayes.backends.cache import LIMIT, PROGRAMS
+from crossbayes.backends.ports import Outline
 from crossbayes.backends.protocol import Chains, Model, Notify, Settings, Start
 from crossbayes.backends.registry import REFERENCE, backend_named
 from crossbayes.errors import BackendError
@@ -145,8 +146,11 @@ class RemoteModel:
         return self.worker.request("terms", self.handle, points)
 
     def unconstrain(self, values: Batch) -> Array:
-        """Only a hand-written program has it."""
+        """Only a hand-written program has this method and the next."""
         return self.worker.request("unconstrain", self.handle, values)
+
+    def describe(self) -> Outline:
+        return self.worker.request("describe", self.handle)
 
 
 def _take(name: str) -> Worker:

@@ -18,7 +18,7 @@ from crossbayes.backends.native import Given
 from crossbayes.backends.ports import Outline, Port, cost_of, within_limit
 from crossbayes.backends.prior_factors import Prior, Variable, prior_of_variables
 from crossbayes.backends.protocol import Chains, Notify, Settings, Start, rejecting
-from crossbayes.backends.pymc.priors import kind_of
+from crossbayes.backends.pymc.priors import kind_of, location_and_scale
 from crossbayes.backends.pymc.sampling import WithGradient, at_each, nuts_chains
 from crossbayes.backends.python_files import model_function, names_holding, users_code
 from crossbayes.errors import StudyError, listing
@@ -78,17 +78,22 @@ class PyMCPort:
         observed: Collection[str] | None,
         rebuild: Callable[[Given], Any] | None = None,
         data: Given | None = None,
+        noncentred: bool = False,
     ) -> None:
         _check_usable(model)
         self.model, self.observed, self.rebuild, self.data = model, observed, rebuild, data or {}
         self.point, start, layout, end = pt.dvector("point"), model.initial_point(), {}, 0
         self.pieces, self.stretches, bounded = dict[Any, Any](), dict[Any, Any](), list[bool]()
+        centred = {each: frame for each in model.free_RVs if (frame := location_and_scale(model, each))}
         for variable in model.free_RVs:
             value, transform = model.rvs_to_values[variable], model.rvs_to_transforms[variable]
             layout[variable.name] = slice(end, end := end + start[value.name].size)
             piece = self.point[layout[variable.name]].reshape(start[value.name].shape)
             if isinstance(transform, CircularTransform):  # PyMC repeats its density without end; one turn is kept
                 self.stretches[variable], piece = pt.log(np.pi) - 2 * pt.log(pt.cosh(piece)), np.pi * pt.tanh(piece)
+            elif noncentred and variable in centred:
+                location, scale = self._on_point(model.replace_rvs_by_values(centred[variable]))
+                self.stretches[variable], piece = pt.log(scale) + pt.zeros_like(piece), location + scale * piece
             self.pieces[value] = value.type.filter_variable(piece)
             bounded += [transform is not None and transform.name != "zerosum"] * start[value.name].size
         named = [*model.free_RVs, *(each for each in model.deterministics if not self._is_random(each))]
@@ -99,14 +104,14 @@ class PyMCPort:
         cost = cost_of(end, max(self.data, values, key=lambda each: cost_of(0, each)))
         outcomes = names_holding(values.values(), self.data)
         self.outline = Outline(
-            layout, {name: shapes[name] for name in kept}, np.array(bounded, dtype=bool), cost, outcomes
+            layout, {name: shapes[name] for name in kept}, np.array(bounded, dtype=bool), cost, outcomes, bool(centred)
         )
 
     @classmethod
     def of(cls, port: Port, notify: Notify) -> "PyMCPort":
         with users_code(port.file):
             build = builder(port)
-            opened = cls(build(port.data), port.observed, build, port.data)
+            opened = cls(build(port.data), port.observed, build, port.data, port.noncentred)
             opened.gradient(np.zeros((1, len(opened.outline.bounded))))
         return opened
 

@@ -1,4 +1,4 @@
-"""Which priors of a hand-written PyMC model are flat, and which are sure to integrate to one."""
+"""Which priors of a hand-written PyMC model are flat, which are sure to integrate to one, and which are centred."""
 
 from typing import Any
 
@@ -28,6 +28,15 @@ def kind_of(model: Any, variable: Any) -> Kind:
     ):
         return "flat"
     return "normalised" if _is_normalised(model, variable) else "other"
+
+
+def location_and_scale(model: Any, variable: Any) -> list[Any] | None:
+    """Those of a hierarchical prior: one on the whole line whose scale depends on other parameters."""
+    if not isinstance(variable.owner.op, pm.Normal | pm.StudentT | pm.Cauchy | pm.Laplace | pm.Logistic):
+        return None
+    *_, location, scale = variable.owner.op.dist_params(variable.owner)
+    is_hierarchical = not set(ancestors([scale])).isdisjoint(model.free_RVs)
+    return [location, scale] if is_hierarchical and model.rvs_to_transforms[variable] is None else None
 
 
 def _is_normalised(model: Any, variable: Any) -> bool:

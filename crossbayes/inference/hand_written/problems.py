@@ -1,17 +1,18 @@
 """A hand-written program as a problem, so that it gets the search, the remedies and the estimators of any other."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from crossbayes.arrays import Array, Batch
-from crossbayes.backends.ports import PortCell
+from crossbayes.backends.ports import BoundPort, PortCell
 from crossbayes.backends.processes.engines import Engine
 from crossbayes.backends.protocol import Model
 from crossbayes.evidence.estimate import Estimate
+from crossbayes.evidence.reasons import Reason
 from crossbayes.inference.hand_written.improper import names_of
 from crossbayes.inference.hand_written.normalising import PriorMass
 from crossbayes.inference.problem import Part, Problem, Workings
@@ -44,20 +45,29 @@ class ProgramProblem(Problem):
     def on(self, engine: Engine) -> "PortProblem":
         port, asked = self.ports[engine.name], {each.name: getattr(self, each.name) for each in fields(Problem)}
         own: dict[str, Any] = {"hypothesis": replace(port.hypothesis, name=self.name), "workings": port.workings}
-        return PortProblem(**asked | own, port=port, model=engine.bind(port.cell))
+        return PortProblem(**asked | own, port=port, engine=engine)
 
 
 @dataclass(frozen=True, kw_only=True)
 class PortProblem(Problem):
     port: OpenPort
-    model: Model
+    engine: Engine
+    _models: dict[bool, BoundPort] = field(default_factory=dict, init=False)
+
+    def model(self, noncentred: bool = False) -> BoundPort:
+        if noncentred not in self._models:
+            cell = self.port.cell
+            self._models[noncentred] = cast(
+                BoundPort, self.engine.bind(replace(cell, port=replace(cell.port, noncentred=noncentred)))
+            )
+        return self._models[noncentred]
 
     @property
     def improper(self) -> list[str]:
         return names_of(self.port.mass.improper)
 
     def parts(self, form: Form | None = None) -> list[Part]:
-        return [PortPart(self, 0, self.form)]
+        return [PortPart(self, 0, form or self.form)]
 
 
 @dataclass(frozen=True)
@@ -66,20 +76,37 @@ class PortPart(Part):
 
     @property
     def cell(self) -> PortCell:
-        return self.problem.port.cell
+        cell = self.problem.port.cell
+        if not self._is_noncentred:
+            return cell
+        outline = self.problem.workings.once("outline", lambda: self.problem.model(True).describe())
+        return replace(cell, port=replace(cell.port, noncentred=True), outline=outline)
+
+    def other_form(self) -> Form | None:
+        has_one = self.problem.port.cell.outline.is_centred and not self.form.noncentred
+        return replace(self.form, noncentred=True) if has_one else None
+
+    @property
+    def _is_noncentred(self) -> bool:
+        return self.form.noncentred and self.problem.port.cell.outline.is_centred
 
     @property
     def terrain(self) -> Terrain:
-        return PortTerrain(self.cell, self.problem.model, tuple(self.problem.improper))
+        return PortTerrain(self.cell, self.problem.model(self._is_noncentred), tuple(self.problem.improper))
 
     @property
     def survey(self) -> Survey:
         """It is kept longer than the worker that made it may live."""
         return replace(super().survey, terrain=self.terrain)
 
+    @property
+    def impropriety(self) -> Reason | None:
+        """A prior of unknown mass is as far beyond any remedy."""
+        return self.problem.port.mass.log_mass.reason or super().impropriety
+
     def qualified(self, estimate: Estimate) -> Estimate:
         mass = self.problem.port.mass.log_mass
-        return super().qualified(Estimate(0.0, mass.error if mass.reliable else 0.0, mass.reason) + estimate)
+        return super().qualified(estimate + Estimate(0.0, mass.error if mass.reliable else 0.0))
 
 
 @dataclass(frozen=True)
@@ -114,7 +141,8 @@ class PortTerrain(Terrain):
         return points
 
     def parameters_at(self, points: Array) -> Batch:
-        return self.model.values(points.reshape(-1, points.shape[-1]))
+        values = self.model.values(points.reshape(-1, points.shape[-1]))
+        return {name: values[name] for name, _ in self.cell.program.outputs}
 
     def random_points(self, count: int, rng: np.random.Generator) -> Array:
         normal = rng.normal(0, 1.5, (count, self.cell.dimension))

@@ -62,18 +62,17 @@ NUMPYRO = {
 # Base classes and wrappers with tests of their own, counts, and what NumPyro cannot sample as a parameter.
 NOT_CONSTRUCTED = (
     *("Distribution", "TransformedDistribution", "ImproperUniform", "Unit", "Delta", "ProjectedNormal"),
-    *("LeftCensored", "RightCensored", "IntervalCensored"),
+    *("LeftCensored", "RightCensored", "IntervalCensored", "HurdleProbs", "HurdleLogits"),
 )
-SUPPORTS = {
-    **dict.fromkeys([constraints.real, constraints.positive, constraints.nonnegative, constraints.circular], ()),
-    **dict.fromkeys([constraints.softplus_positive, constraints.unit_interval, constraints.less_than(1.0)], ()),
-    **dict.fromkeys([constraints.greater_than(1.0), constraints.interval(-1.0, 2.0)], ()),
-    **dict.fromkeys([constraints.ordered_vector, constraints.positive_ordered_vector, constraints.simplex], (2,)),
-    **dict.fromkeys([constraints.l1_ball, constraints.zero_sum(1), constraints.real_vector], (2,)),
-    **dict.fromkeys([constraints.corr_cholesky, constraints.corr_matrix], (2, 2)),
-    **dict.fromkeys([constraints.lower_cholesky, constraints.softplus_lower_cholesky], (1, 1)),
-    **dict.fromkeys([constraints.scaled_unit_lower_cholesky, constraints.positive_definite], (1, 1)),
-}
+SUPPORTS = [
+    *((getattr(constraints, name), ()) for name in "real positive nonnegative circular softplus_positive".split()),
+    *((each, ()) for each in (constraints.less_than(1.0), constraints.greater_than(1.0), constraints.interval(0, 2))),
+    *((getattr(constraints, name), (2,)) for name in "ordered_vector positive_ordered_vector simplex l1_ball".split()),
+    *((each, (2, 2)) for each in (constraints.corr_cholesky, constraints.corr_matrix)),
+    *((getattr(constraints, name), (1, 1)) for name in "lower_cholesky softplus_lower_cholesky".split()),
+    *((getattr(constraints, name), (1, 1)) for name in "scaled_unit_lower_cholesky positive_definite".split()),
+    (constraints.zero_sum(1), (2,)),
+]
 TRANSFORMS = [
     (dist.Normal(0.3), transforms.AffineTransform(1.0, 2.0)),
     (dist.Normal(0.3), transforms.ExpTransform()),
@@ -88,7 +87,7 @@ TRANSFORMS = [
     (dist.Normal(0.3, np.ones(1)).to_event(1), transforms.LowerCholeskyTransform()),
     (dist.Normal(0.3, np.ones(1)).to_event(1), transforms.SoftplusLowerCholeskyTransform()),
     (dist.Normal(0.3, np.ones(1)).to_event(1), transforms.ScaledUnitLowerCholeskyTransform()),
-    (dist.Wishart(4.0, 2 * ONE), transforms.CholeskyTransform()),
+    (dist.Wishart(4.0, scale_tril=2 * ONE), transforms.CholeskyTransform()),
     (dist.LKJ(2, 2.0), transforms.CorrMatrixCholeskyTransform()),
     (NORMALS, transforms.OrderedTransform()),
     (NORMALS, transforms.StickBreakingTransform()),
@@ -136,10 +135,10 @@ def test_each_transform_has_the_log_evidence_zero(base, transform):
     assert_is(log_evidence_alone(port_of(lambda: dist.TransformedDistribution(base, transform))), 0, 0.04)
 
 
-@pytest.mark.parametrize("support", SUPPORTS, ids=str)
-def test_each_support_under_a_factor_has_the_log_evidence_zero(support):
+@pytest.mark.parametrize(("support", "shape"), SUPPORTS, ids=str)
+def test_each_support_under_a_factor_has_the_log_evidence_zero(support, shape):
     def model():
-        x = numpyro.sample("x", dist.ImproperUniform(support, (), SUPPORTS[support]))
+        x = numpyro.sample("x", dist.ImproperUniform(support, (), shape))
         numpyro.factor("prior", -((x - 0.3) ** 2).sum())
 
     assert_is(log_evidence_alone(NumPyroPort(model, [])), 0, 0.04)

@@ -43,20 +43,22 @@ def native_posterior(model: Any, fit: Any, data: Any, observed: tuple[str, ...] 
         raise StudyError(
             "The fit has other parameters.", "Pass the model and the data of this fit.", Place(str(file))
         ) from None
+    _check_belongs(port, points, fit.method_variables()["lp__"].T.ravel())
     with tempfile.TemporaryDirectory() as folder:
         if not np.isfinite(points).all():
             fit = _continued(model, fit, port, points, folder)
             points = port.unconstrain(_values(fit, names) | empty)
-        recorded, divergences = fit.method_variables()["lp__"].T.ravel(), int(fit.divergences.sum())
-    # lp__ lacks a constant at most, unless a unit vector's length was in it.
-    some = np.linspace(0, len(points) - 1, 50).astype(int)
-    gaps = port.evaluate(points[some]) - recorded[some]
-    has_lengths = any(each.constraint == "UnitVector" for each in port.declared.values())
-    if not has_lengths and not np.ptp(gaps) < 0.01 + 1e-4 * np.abs(recorded).max():
-        raise StudyError(
-            "The program and data do not give the fit's own lp__.", "Pass the model and the data of this fit."
-        )
-    return NativePosterior.of(port, points.reshape(fit.chains, -1, points.shape[1]), divergences)
+        return NativePosterior.of(port, points.reshape(fit.chains, -1, points.shape[1]), int(fit.divergences.sum()))
+
+
+def _check_belongs(port: StanPort, points: Array, recorded: Array) -> None:
+    """lp__ lacks a constant at most, unless a unit vector's length was in it."""
+    if any(each.constraint == "UnitVector" for each in port.declared.values()):
+        return
+    some = np.flatnonzero(np.isfinite(points).all(axis=1))[:: max(len(points) // 200, 1)]
+    if len(some) and not np.ptp(port.evaluate(points[some]) - recorded[some]) < 0.05 + 1e-4 * np.abs(recorded).max():
+        cause = "The program and data do not give the fit's own lp__."
+        raise StudyError(cause, "Pass the model and the data of this fit.")
 
 
 def _continued(model: Any, fit: Any, port: StanPort, points: Array, folder: str) -> Any:

@@ -14,6 +14,7 @@ from crossbayes.backends.ports import Outline, Port, cost_of, within_limit
 from crossbayes.backends.prior_factors import Prior
 from crossbayes.backends.protocol import Chains, Notify, Settings, Start
 from crossbayes.backends.stan.building import built
+from crossbayes.backends.stan.hand_written.noncentring import noncentred
 from crossbayes.backends.stan.hand_written.prior_source import PriorSource
 from crossbayes.backends.stan.hand_written.priors import prior_of
 from crossbayes.backends.stan.hand_written.reading import implied_sizes, quiet, stan_values, tree_of
@@ -26,35 +27,32 @@ from crossbayes.errors import Place, StudyError
 class StanPort:
     def __init__(self, port: Port, notify: Notify) -> None:
         tree = tree_of(port.source, port.file)
-        self.roles, self.declared, self.data = (
-            Roles(tree, port.observed),
-            tree.declared("parameters"),
-            stan_values(tree, port.data),
-        )
-        self.prior_source, names = PriorSource(tree, self.roles), list(self.declared)
-        self.entry = built(port.source, notify, self.prior_source.text, port.file.name)
+        self.roles, self.data = Roles(tree, port.observed), stan_values(tree, port.data)
+        self.prior_source, other_form = PriorSource(tree, self.roles), noncentred(tree, self.roles)
+        if port.noncentred and other_form:
+            tree, self.entry = tree_of(other_form, port.file), built(other_form, notify, name=port.file.name)
+        else:
+            self.entry = built(port.source, notify, self.prior_source.text, port.file.name)
         with _users_data(port):
             self.library = library = Library(self.entry, self.data)
+        self.declared = tree.declared("parameters")
         self.evaluate, self.gradient, self.density = library.evaluate, library.gradient, library.density
-        self.sampler, layout = Sampler(library, self.data, names), library.layout(names)
+        self.sampler, self.outline = Sampler(library, self.data, list(self.declared)), self._outline(bool(other_form))
+
+    def _outline(self, is_centred: bool) -> Outline:
+        library = self.library
+        layout, bounded = library.layout(list(self.declared)), np.zeros(library.dimension, dtype=bool)
+        for name, each in self.declared.items():
+            is_free = each.constraint in ("", "SumToZero", "UnitVector") and not each.ends.keys() & {"lower", "upper"}
+            bounded[layout[name]] = not is_free
+            if each.constraint == "Ordered" and library.counts[name]:  # its first element is as it is
+                bounded[layout[name]][:: library.shapes[name][-1]] = False
         derived = {name: shape for name, shape in library.shapes.items() if name not in layout}
         is_plain = all(name.isidentifier() for name in derived)  # a tuple's parts are not
-        kept = [*names, *(within_limit(derived) if is_plain else ())]
-        self.scaled = {
-            name
-            for name, each in self.declared.items()
-            if each.ends.keys() & {"lower", "upper"} or each.constraint not in ("", "SumToZero", "UnitVector")
-        }
-        bounded = np.repeat([name in self.scaled for name in names], [library.counts[name] for name in names]).astype(
-            bool
-        )
-        for name in (
-            name for name, each in self.declared.items() if each.constraint == "Ordered" and library.counts[name]
-        ):
-            bounded[layout[name]][:: library.shapes[name][-1]] = False
+        shapes = {name: library.shapes[name] for name in (*layout, *(within_limit(derived) if is_plain else ()))}
         cost = cost_of(library.dimension, self.data) + sum(map(math.prod, derived.values()))
         outcomes = tuple(name for name in self.data if name in self.roles.outcomes)
-        self.outline = Outline(layout, {name: library.shapes[name] for name in kept}, bounded, cost, outcomes)
+        return Outline(layout, shapes, bounded, cost, outcomes, is_centred)
 
     @classmethod
     def of(cls, port: Port, notify: Notify) -> "StanPort":
