@@ -1,6 +1,6 @@
 """Tells whether a PyMC potential or a NumPyro factor belongs to the prior or to the likelihood."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ import numpy as np
 from crossbayes.arrays import Array
 from crossbayes.backends.native import Given, check_observed
 from crossbayes.errors import listing
-from crossbayes.models.language.labels import Labels
+from crossbayes.models.language.labels import Labels, numbers_of
 
 _ASK = "list the outcomes, or the terms of the likelihood, under `observed`"
 
@@ -40,19 +40,23 @@ def of_a_live_model(usual: Reading, observed: Collection[str] | None) -> Verdict
 
 
 def of_a_file(read: Callable[[Given], Reading], data: Given, observed: Collection[str] | None) -> Verdict:
-    """The model is built again with each of the data changed, which shows what reads it."""
+    """The model is built again with each of the data changed, and with fewer rows, which shows what reads them."""
     usual, outcomes = read(data), set(observed or ())
     reads: dict[str, set[str]] = {name: set() for name in usual.terms}
-    for name, value in data.items():
-        for changed in _changed(value):
-            with suppress(Exception):  # a size cannot be changed by itself
-                other = read({**data, name: changed})
-                outcomes |= {name} if observed is None and _differing(usual.observed, other.observed) else set()
-                for term in _differing(usual.terms, other.terms):
-                    reads[term].add(name)
+    for name, value in data.items() if usual.terms else ():
+        for other in _readings(read, ({**data, name: changed} for changed in _changed(value))):
+            outcomes |= {name} if observed is None and _differing(usual.observed, other.observed) else set()
+            for term in _differing(usual.terms, other.terms):
+                reads[term].add(name)
+            if name not in outcomes and usual.observed:  # only an outcome must be tried in every way
                 break
     prior = [term for term, names in reads.items() if outcomes.isdisjoint([term, *names])]
     unsure = [term for term in prior if reads[term]]
+    if prior and outcomes.isdisjoint(usual.terms):
+        shorter = _readings(read, (_without_a_row(data, name) for name in sorted(outcomes & data.keys())))
+        if counting := [term for other in shorter for term in _differing(usual.terms, other.terms) if term in prior]:
+            ask = "list the terms of the likelihood under `observed`"
+            return Verdict(doubt=f"{counting[0]} reads no outcome, but changes with their number; {ask}")
     if observed is not None:
         return Verdict(tuple(prior))
     if len(unsure) == 1 and not usual.observed:  # it is all that can be the likelihood
@@ -60,17 +64,43 @@ def of_a_file(read: Callable[[Given], Reading], data: Given, observed: Collectio
     # If no outcome is among the data, the file holds its own, and any term may read those.
     if unsure := unsure if outcomes else prior:
         return Verdict(doubt=f"{listing(unsure)} may belong to the prior or to the likelihood; {_ASK}")
+    if not (usual.observed or usual.terms):
+        return Verdict(doubt="it observes nothing; give it its outcome, or write `observed: []` for a prior alone")
     return Verdict(tuple(prior))
 
 
+def _readings(read: Callable[[Given], Reading], variants: Iterable[Given]) -> Iterator[Reading]:
+    for data in variants:
+        with suppress(Exception):  # a size, for one, cannot be changed by itself
+            yield read(data)
+
+
 def _changed(value: Array | Labels) -> list[Array | Labels]:
-    """Other values, as like the given ones as may be, so that the model can still be built."""
+    """Other values: first as like the given ones as may be, and then such as cross any threshold among them."""
     if isinstance(value, Labels):
         return [Labels(value.levels, np.where(value.positions == value.positions[0], 0, value.positions)[::-1])]
+    if not value.size:
+        return []
+    alike = [np.full_like(value, end) for end in (value.max(), value.min())]
     if (value != np.rint(value)).any():
-        return [value * 0.999, value * 1.001]
-    uneven = np.where(value == value.max(initial=-np.inf), value.min(initial=np.inf), value)
-    return [*([] if np.array_equal(uneven, value) else [uneven]), value + 1, value - 1]
+        changes = [value * 0.999, value * 1.001, *alike]
+    else:
+        changes = [np.where(value == value.max(), value.min(), value), value + 1, value - 1, *alike]
+    return [each for each in changes if not np.array_equal(each, value)]
+
+
+def _without_a_row(data: Given, outcome: str) -> Given:
+    """Of the outcome and of all that is as long. A whole number that equals the length goes down with it."""
+    rows = numbers_of(data[outcome]).shape[:1]
+
+    def cut(value: Array | Labels) -> Array | Labels:
+        if isinstance(value, Labels):
+            return Labels(value.levels, value.positions[1:]) if value.positions.shape == rows else value
+        if value.ndim:
+            return value[1:] if value.shape[:1] == rows else value
+        return np.array(value - 1) if value.dtype.kind == "i" and (value,) == rows else value
+
+    return {name: cut(value) for name, value in data.items()}
 
 
 def _differing(one: Mapping[str, Array], other: Mapping[str, Array]) -> list[str]:

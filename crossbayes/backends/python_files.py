@@ -127,8 +127,12 @@ def _is_whole(value: Array) -> bool:
 def _python_value(value: Array | Labels) -> Any:
     if isinstance(value, Labels):
         return value.positions.copy()
-    typed = value.astype(np.int64 if _is_whole(value) else float)
-    return typed if value.ndim else typed.item()
+    return value.copy() if value.ndim else value.item()
+
+
+def with_integers(value: Array | Labels) -> Array | Labels:
+    """For data whose source does not say whether they are integers, as a table's column does not."""
+    return value if isinstance(value, Labels) or not _is_whole(value) else value.astype(np.int64)
 
 
 def names_holding(observed: Collection[Array], data: Mapping[str, Any]) -> tuple[str, ...]:

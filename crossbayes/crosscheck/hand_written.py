@@ -10,6 +10,7 @@ from crossbayes.arrays import Array, Batch
 from crossbayes.backends.native import NativeScores, Probes
 from crossbayes.backends.ports import Port
 from crossbayes.backends.processes.workers import workers_for
+from crossbayes.backends.python_files import with_integers
 from crossbayes.backends.reference.interpreter import parameters_at
 from crossbayes.backends.reference.prior import draw_as_written
 from crossbayes.backends.reference.written import outside_support
@@ -54,7 +55,7 @@ def _probe_values(problem: Problem) -> tuple[Batch, int]:
 
 def _given(study: Study, hypothesis: Hypothesis) -> dict[str, Array | Labels]:
     given: dict[str, Array | Labels] = {
-        name: value for name, value in study.checked.values.items() if name.isidentifier()
+        name: with_integers(value) for name, value in study.checked.values.items() if name.isidentifier()
     }
     given |= {name: value for name, value in study.data.values.items() if isinstance(value, Labels)}
     columns = hypothesis.model.label_columns

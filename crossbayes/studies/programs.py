@@ -83,11 +83,15 @@ def _declared(port: Port, entries: Mapping[str, Any]) -> dict[str, bool]:
     return dict.fromkeys(entries, False) if found is None else found
 
 
+def names_taken(programs: Programs, entries: Mapping[str, Any]) -> list[str]:
+    return list(dict.fromkeys(name for own in programs.values() for port in own for name in _declared(port, entries)))
+
+
 def _as_numbers(entry: Any) -> Array | None:
     """A program's data may have any shape, and nothing is dropped from them."""
     if not isinstance(entry, Mapping | np.ma.MaskedArray | None):
         with suppress(ValueError, TypeError):
-            return np.asarray(entry, dtype=float)
+            return np.asarray(entry, dtype=np.int64 if np.asarray(entry).dtype.kind in "iub" else float)
     return None
 
 
@@ -116,9 +120,10 @@ def with_data(
 ) -> tuple[Programs, Data, dict[str, int]]:
     """With all their data together, and the sizes that were worked out."""
     data = line_up(select_variables(needs, sources, warnings), needs, sources.options, warnings)
-    wanted = {name for own in programs.values() for port in own for name in _declared(port, sources.entries)}
+    wanted = names_taken(programs, sources.entries)
     plain = {name: _as_numbers(entry) for name, entry in sources.entries.items() if name in wanted}
-    data = replace(data, values={name: value for name, value in plain.items() if value is not None} | data.values)
+    columns = {name: python_files.with_integers(value) for name, value in data.values.items()}
+    data = replace(data, values={name: value for name, value in plain.items() if value is not None} | columns)
     if unused := [name for name in sources.entries if name not in wanted]:
         warnings.append(f"No program takes the data {listing(unused)}.")
     bound, sizes = {}, dict[str, int]()
@@ -126,7 +131,7 @@ def with_data(
         own, shared = list[Port](), dict[str, int]()
         for port in sorted(ports, key=lambda port: port.library != "stan"):  # Stan's sizes serve the other ports
             found = shared | _implied_sizes(port, data.values)
-            given = {name: np.array(float(size)) for name, size in found.items()} | data.values
+            given = {name: np.array(size) for name, size in found.items()} | data.values
             declared = _declared(port, sources.entries)
             if missing := [name for name, required in declared.items() if required and name not in given]:
                 raise lacking(missing[0], [*data.values, *sources.entries], port.file)

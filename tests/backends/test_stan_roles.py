@@ -109,3 +109,23 @@ def test_a_hierarchy_gets_an_offset_and_a_multiplier(model, ends):
     source = noncentred(*read(model, "real root = sqrt(s);"))
     declared = source and parsed(source, toolchain.ready(print)).declared("parameters")["b"]
     assert (declared and {key: end.text for key, end in declared.ends.items()}) == ends
+
+
+@pytest.mark.parametrize(
+    ("parameter", "model", "words"),
+    [
+        ("vector<lower=limit>[N] z;", "y ~ normal(b * y0, 1); z ~ normal(b * x, 1);", "a censored z"),
+        ("real<lower=most> z;", "z ~ pareto(1, 2); y ~ uniform(0, z);", "the bound `most` of z reads an outcome"),
+        ("real<lower=0, upper=99> z;", "append_row(y, z) ~ normal(b, 1);", "a missing value z"),
+        ("real<lower=0> z;", "target += normal_lpdf(y | z, 1) - square(z) / 2;", "may hold the prior of z"),
+        ("real<lower=0> z;", "target += 7 * log(z) - 3 * z;", "no term is plainly a likelihood"),
+        ("real<lower=0> z;", "z ~ normal(0, exp(b)); y ~ normal(z, exp(b));", None),
+        ("real<lower=0> z;", "z ~ normal(0, 1); target += normal_lpdf((y - b) / z | 0, 1) - N * log(z);", None),
+    ],
+)
+def test_what_a_parameter_leaves_undecided(parameter, model, words):
+    source = f"""data {{ int N; vector[N] y; vector[N] x; vector[N] y0; real limit; }}
+    transformed data {{ real most = max(y); }}
+    parameters {{ real b; {parameter} }} model {{ b ~ normal(0, 1); {model} }}"""
+    doubts = Roles(parsed(source, toolchain.ready(print)), None).doubts
+    assert words in doubts[0] if words else not doubts

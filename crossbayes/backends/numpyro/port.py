@@ -71,6 +71,13 @@ def _cost_in_double_precision(function: Callable[[Any], Any], dimension: int) ->
     return 10 + dimension + max((getattr(out, "size", 1) for _, out in outputs), default=0)
 
 
+def _check_all_rows_count(trace: dict[str, Any]) -> None:
+    for name, site in trace.items():
+        if site["type"] == "plate" and len(site["value"]) < site["args"][0]:
+            cause = f"The plate {name} takes a subsample, so the evidence has no one value."
+            raise StudyError(cause, "Leave subsample_size out.")
+
+
 def _score_of(site: dict[str, Any]) -> Any:
     return site["fn"].log_prob(site["value"]) * (1 if site["scale"] is None else site["scale"])
 
@@ -100,6 +107,7 @@ class NumPyroPort(BatchedModel):
         self.layout, self.potential = layout, partial(potential_energy, handlers.seed(model, 0), (), {})
         self.shifted = list[str]()
         trace, other = (self._trace(model, np.full(end, x))[0] for x in (0.0, 0.37))
+        _check_all_rows_count(trace)
         frames = {name: [location_and_scale(each[name]["fn"]) for each in (trace, other)] for name in layout}
         centred = [name for name, (one, two) in frames.items() if one and two and not np.array_equal(one[1], two[1])]
         derived = {name: np.shape(site["value"]) for name, site in trace.items() if site["type"] == "deterministic"}
@@ -180,7 +188,7 @@ class NumPyroPort(BatchedModel):
         return Reading(observed, terms)
 
     def _verdict(self, points: Array) -> Verdict:
-        if not (usual := self._reading(self.model, points)).terms:
+        if not (usual := self._reading(self.model, points)).terms and (usual.observed or not self.rebuild):
             return Verdict()
         if not (rebuild := self.rebuild):
             return of_a_live_model(usual, self.observed)

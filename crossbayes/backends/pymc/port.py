@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.data import MinibatchOp
 from pymc.distributions.transforms import CircularTransform
 from pytensor.graph import ancestors, graph_replace
 
@@ -31,13 +33,17 @@ def builder(port: Port) -> Callable[[Given], Any]:
     function = model_function(port)
 
     def build(data: Given) -> Any:
-        with pm.Model() as model:
+        returned = None
+        with suppress(TypeError):  # it wants an open model; any other fault shows again below
             returned = function(data)
         if "bambi" in sys.modules and isinstance(returned, sys.modules["bambi"].Model):
             returned.build()
             return returned.backend.model
-        # A model of its own must not be nested in ours.
-        return function(data) if isinstance(returned, pm.Model) and returned is not model else model
+        if isinstance(returned, pm.Model):
+            return returned
+        with pm.Model() as model:
+            function(data)
+        return model
 
     return build
 
@@ -60,6 +66,8 @@ def _check_usable(model: Any) -> None:
         cure = "Marginalise it, or write a study with a finite prior."
         raise StudyError(f"{listing(discrete)} is discrete, and a bridge needs a density.", cure)
     computed = [variable for variable in ancestors([model.logp()]) if variable.owner or variable in model.value_vars]
+    if any(isinstance(variable.owner and variable.owner.op, MinibatchOp) for variable in computed):
+        raise StudyError("A minibatch makes the density random, so the evidence has no one value.", "Use all the rows.")
     if any(getattr(variable, "dtype", "") == "float32" for variable in computed):
         cause = "The model computes in single precision, which loses digits of the evidence."
         raise StudyError(cause, "Use floatX=float64, and float64 data.")
@@ -67,6 +75,13 @@ def _check_usable(model: Any) -> None:
 
 def _observed(model: Any) -> dict[str, Array]:
     return {each.name: pm.pytensorf.extract_obs_data(model.rvs_to_values[each]) for each in model.observed_RVs}
+
+
+def _check_not_cut_to_whole(observed: dict[str, Array], data: Given) -> None:
+    """PyMC drops the fractions of what a discrete variable observes, and says nothing."""
+    fractions = {name: np.trunc(x) for name, x in data.items() if isinstance(x, np.ndarray) and (x % 1).any()}
+    if cut := names_holding([x for x in observed.values() if x.dtype.kind == "i"], fractions):
+        raise StudyError(f"{cut[0]} is observed as a count, but it is not whole numbers.", "Correct the data.")
 
 
 class PyMCPort:
@@ -101,6 +116,7 @@ class PyMCPort:
         shapes = {each.name: tuple(shape.tolist()) for each, shape in zip(named, found, strict=True)}
         kept = [*layout, *within_limit({name: shape for name, shape in shapes.items() if name not in layout})]
         values = _observed(model)
+        _check_not_cut_to_whole(values, self.data)
         cost = cost_of(end, max(self.data, values, key=lambda each: cost_of(0, each)))
         outcomes = names_holding(values.values(), self.data)
         self.outline = Outline(
@@ -196,7 +212,7 @@ class PyMCPort:
         return Reading(_observed(self.model), {each.name: x for each, x in zip(potentials, found, strict=True)})
 
     def _verdict(self, points: Array) -> Verdict:
-        if not self.model.potentials:
+        if not self.model.potentials and (self.model.observed_RVs or not self.rebuild):
             return Verdict()
         if not (rebuild := self.rebuild):
             return of_a_live_model(self.reading(points), self.observed)

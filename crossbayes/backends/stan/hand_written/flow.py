@@ -61,6 +61,9 @@ class Flows:
         self.control: dict[Statement, Flow] = {}
         self.of_statement: dict[Statement, Flow] = {}
         self.scopes: dict[Statement, dict[str, object]] = {}
+        self.outermost: dict[str, object] = {
+            name: (each, name) for each in body if each.kind == "declare" for name in each.assigns
+        }
         while True:
             before = dict(self.variables)
             self._visit(body, Flow(), {})
@@ -88,9 +91,11 @@ class Flows:
             for each in statement.bodies:
                 self._visit(each, control | own.deciding, inner)
 
-    def of(self, expr: Expr, within: Statement) -> Flow:
+    def of(self, expr: Expr, within: Statement | None) -> Flow:
+        """It is within no statement if it stands in the declaration of a parameter."""
         if expr.kind == "variable":
-            return self.variables.get(self.scopes[within].get(expr.name, expr.name), Flow())
+            scope = self.scopes[within] if within else self.outermost
+            return self.variables.get(scope.get(expr.name, expr.name), Flow())
         args = [self.of(arg, within) for arg in expr.args]
         if expr.kind == "index":
             return args[0] | joined(args[1:]).deciding

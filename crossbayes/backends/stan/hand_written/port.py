@@ -95,7 +95,7 @@ class StanPort:
 
     def prior(self, points: Array) -> Prior:
         if doubts := self.roles.doubts:
-            doubt = f"its prior cannot be told from its likelihood: {doubts[0]}; list the outcomes under `observed`"
+            doubt = f"its prior cannot be told from its likelihood: {doubts[0]}"
             return Prior.without_factors(doubt)
         return prior_of(Instance(self.entry, self.data, prior=True), self.prior_source, self.outline.layout, points)
 

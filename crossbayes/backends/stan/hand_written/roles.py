@@ -9,6 +9,8 @@ from crossbayes.backends.stan.hand_written.syntax import Expr, Statement, Tree
 from crossbayes.backends.stan.hand_written.terms import Term, terms_of
 from crossbayes.errors import listing
 
+_ASK = "list the outcomes under `observed`"
+
 
 class Roles:
     """`prior` has the terms that read no outcome. `doubts` say what only the author can decide, by `observed`."""
@@ -26,11 +28,44 @@ class Roles:
         self.is_prior = {term: self._of_a_density(term) for term in self.terms if self._is_a_density(term)}
         self.is_prior |= {term: self._of_another(term) for term in self.terms if term not in self.is_prior}
         self.prior = [term for term in self.terms if self.is_prior[term]]
+        self.likelihood = [term for term in self.terms if not self.is_prior[term]]
+        self._doubt_bounds_from_outcomes()
         self._doubt_latent_outcomes()
+        self._doubt_parameters_without_a_prior()
+        if not (self.likelihood or self.stated) and (self.data or not all(map(self._has_a_density, self.prior))):
+            self.doubts.append(f"no term is plainly a likelihood; {_ASK}, or write `observed: []` for a prior alone")
 
     def _doubt(self, term: Term, why: str) -> None:
         if not self.stated:
-            self.doubts.append(f"`{term.statement.text[:120]}` {why}")
+            self.doubts.append(f"`{term.statement.text[:120]}` {why}; {_ASK}")
+
+    def _has_a_density(self, term: Term) -> bool:
+        return term.expr is None or any(map(self._is_a_density, self.siblings[term.statement]))
+
+    def _ends(self, name: str) -> list[Expr]:
+        return [end for key, end in self.declared[name].ends.items() if key in ("lower", "upper")]
+
+    def _doubt_bounds_from_outcomes(self) -> None:
+        """As in real<lower=max(y)> top. No list of outcomes says whether the prior is to be renormalised."""
+        thresholds = {name for term in self.terms for each in term.flow.tails for name in each}
+        outcomes = self.outcomes - {name for name in thresholds & self.data.keys() if self.data[name].type.is_scalar}
+        for name in sorted(self.parameters):
+            for end in (end for end in self._ends(name) if outcomes & self.flows.of(end, None).values):
+                self.doubts.append(
+                    f"the bound `{end.text}` of {name} reads an outcome; if it cuts the prior, pass it as data of its "
+                    "own, and if it is where the likelihood ends, leave it out"
+                )
+
+    def _doubt_parameters_without_a_prior(self) -> None:
+        """Its prior is taken to be flat. But it may stand beside a likelihood, or the parameter be a missing value."""
+        without = self.parameters - joined(term.flow for term in self.prior).reads
+        for term in self.likelihood:
+            flow = term.flow | term.control
+            if flow.reads & without and flow.reads <= self.parameters and not (flow.densities or flow.tails):
+                self._doubt(term, f"may hold the prior of {listing(sorted(flow.reads & without))}")
+            for name in sorted(frozenset().union(*term.flow.densities) & without):
+                if len(self._ends(name)) == 2:
+                    self._doubt(term, f"may be the density of a missing value {name}, or its prior may be uniform")
 
     def _is_a_density(self, term: Term) -> bool:
         """A tail area is one too, as for a censored value, unless it is taken away to normalise another."""
@@ -112,12 +147,16 @@ class Roles:
 
     def _doubt_latent_outcomes(self) -> None:
         """A censored or rounded value is often written as a bounded parameter. Its bounds then cut no prior."""
-        likelihoods = {law for term in self.terms if not self.is_prior[term] for law in self._laws(term, DENSITY)}
+        likelihoods = {law for term in self.likelihood for law in self._laws(term, DENSITY)}
+        arguments = (arg for term in self.prior for _, args in self._laws(term, DENSITY) for arg in args)
+        used = joined(term.flow | term.control for term in self.likelihood).reads.union(*arguments)
         for term in self.prior:
             laws = [law for law in self._laws(term, DENSITY) if self.parameters & frozenset().union(*law[1])]
             for name in sorted(frozenset().union(*self._variates(term)) & self.parameters) if laws else ():
-                ends = [end for key, end in self.declared[name].ends.items() if key in ("lower", "upper")]
-                if ends and (not likelihoods.isdisjoint(laws) or any(not end.type.is_scalar for end in ends)):
+                ends, is_idle = self._ends(name), self.likelihood and name not in used
+                if ends and (
+                    is_idle or not likelihoods.isdisjoint(laws) or any(not end.type.is_scalar for end in ends)
+                ):
                     self._doubt(term, f"may be the likelihood of a censored {name}, or a prior that its bounds cut")
 
 
