@@ -22,8 +22,9 @@ NAMES = [
     "NULL",
     "theta",
 ]
-INTERVAL = FAMILIES["Uniform"].support
+INTERVAL, CIRCLE, ABOVE = (FAMILIES[name].support for name in ("Uniform", "VonMises", "Pareto"))
 DOMAINS = {REAL_LINE: "real", POSITIVE: "positive", NONNEGATIVE: "positive", UNIT: "probability", INTERVAL: "real"}
+DOMAINS |= {CIRCLE: "real", ABOVE: "positive"}
 UNIVARIATE = [name for name, f in FAMILIES.items() if not (f.multivariate or f.discrete or f.improper)]
 OBSERVABLE = [name for name, f in FAMILIES.items() if not (f.improper or f.internal) and name != "Discrete"]
 
@@ -32,12 +33,15 @@ class Builder:
     def __init__(self, random):
         self.random, self.names = random, random.sample(NAMES, len(NAMES))
         self.scalars, self.vectors, self.by_row, self.elements, self.simplexes = [], [], [], [], []
+        self.censored = random.random() < 0.15
         self.model = {"constants": {"c": 0.8}, "priors": {}, "deterministics": {}, "likelihoods": {}}
         self.data = {
             "x": self.numbers(ROWS, -1, 1),
             "X": [self.numbers(K, -1, 1) for _ in range(ROWS)],
             "g": ["low", "mid", "high"] * 2,
             "w": self.numbers(K, 0.5, 2),
+            "lost": [0, 1, 0, 0, 0, 0],
+            "faint": [0, 0, 0, 1, 0, 0],
         }
 
     def numbers(self, count, low, high):
@@ -53,7 +57,10 @@ class Builder:
         a, b = self.real(rows, depth - 1), self.real(rows, self.random.randrange(depth))
         forms = [f"({a} + {b})", f"({a} - {b})", f"({a} * {b} / 2)", f"({a} / (1 + square({b})))", f"-{a}"]
         forms += [f"log1p(abs({a}))", f"logit(0.1 + 0.8 * Phi({a}))", f"log(1 + ({a})**2)", f"(c * {a})"]
+        forms += [f"where({a} > 0.1, log1p({a}), sin({b}))", f"minimum({a}, softplus({b}))"]
+        forms += [f'({a} * (g == "mid"))'] * rows
         for vector in self.vectors:
+            forms += [f"({a} + softmax({vector})[1:] @ cumsum(w)[:-1])", f"({a} + tanh(logsumexp({vector})))"]
             forms += [f"({a} + {pick(['sum', 'mean', 'sd', 'std'])}({vector}))", f"({a} + {vector} @ w)"]
             forms += [f"({a} - mean(concat({vector}, 1, w)))"]
         return pick(forms)
@@ -71,7 +78,14 @@ class Builder:
     def arguments(self, family, rows=False):
         if family == "Uniform":
             return f"-1.5 - {self.value('positive', rows)}, 1.5 + {self.value('positive', rows)}"
-        domains = [each.domain.replace("nonnegative", "positive") for each in FAMILIES[family].arguments.values()]
+        if family == "Pareto":
+            return f"0.1 * {self.value('probability', rows)}, {self.value('positive', rows)}"
+        if family == "Hypergeometric":
+            return "30, 12, 9"
+        if FAMILIES[family].latent:
+            return f"{self.value('real', rows)}, cumsum(w)[1:] * {self.value('positive')} - 1"
+        simpler = {"nonnegative": "positive", "chance above zero": "probability"}
+        domains = [simpler.get(each.domain, each.domain) for each in FAMILIES[family].arguments.values()]
         return ", ".join("9" if d == "count" else self.value(d, rows, self.random.random() < 0.7) for d in domains)
 
     def univariate(self, family, rows=False):
@@ -94,7 +108,9 @@ class Builder:
 
     def add_parameter(self):
         name, family, priors = self.names.pop(), self.random.choice(UNIVARIATE), self.model["priors"]
-        kind = self.random.choice(["scalar"] * 5 + ["vector", "labelled", "Dirichlet", "MultivariateNormal", "finite"])
+        kind = self.random.choice(
+            ["scalar"] * 6 + ["vector", "labelled", "ordered", "Dirichlet", "MultivariateNormal", "finite"]
+        )
         domain = DOMAINS[FAMILIES[family].support]
         if kind == "scalar":
             priors[name] = self.univariate(family)
@@ -112,11 +128,13 @@ class Builder:
             joint = {"Dirichlet": f"Dirichlet(w * {self.value('positive')})"}
             joint["MultivariateNormal"] = f"MultivariateNormal({self.value('real')} * w, {self.covariance()})"
             priors[f"{name}[{K}]"] = joint.get(kind) or self.univariate(family)
+            if kind == "ordered":  # of which no part may be fixed
+                priors[f"{name}[{K}]"] = f"Ordered({self.univariate(family)})"
             self.vectors.append(name)
             self.by_row.append(f"(X @ {name})")
             self.simplexes += [name] * (kind == "Dirichlet")
             domain = {"Dirichlet": "probability", "MultivariateNormal": "real"}.get(kind, domain)
-            self.elements += [(f"{name}[{i}]", domain) for i in range(K)]
+            self.elements += [(f"{name}[{i}]", domain) for i in range(K) if kind != "ordered"]
 
     def likelihood(self, family):
         inner = self.value("real")
@@ -128,14 +146,26 @@ class Builder:
             "Dirichlet": f"Dirichlet(w * {self.value('positive')})",
             "MultivariateNormal": f"MultivariateNormal({self.value('real')} * w, {self.covariance()})",
         }
-        return special.get(family) or self.univariate(family, rows=True)
+        return special.get(family) or self.wrapped(family)
+
+    def wrapped(self, family):
+        text, row = self.univariate(family, rows=True), FAMILIES[family]
+        if self.random.random() < 0.2:
+            share = self.value("probability", rows=True)
+            text = f"Mixture([{share}, 1 - {share}], [{text}, {self.univariate(family, rows=True)}])"
+        if row.log_tails and self.random.random() < 0.2:
+            wrapper = "ZeroInflated" if row.discrete and self.random.random() < 0.5 else "Hurdle"
+            text = f"{wrapper}({text}, {self.value('probability', rows=True)})"
+        return f"Censored({text}, right=lost, left=faint)" if row.log_tails and self.censored else text
 
     def observations(self, family):
         one = {"Multinomial": [2, 3, 4], "Dirichlet": [0.2, 0.3, 0.5], "MultivariateNormal": self.numbers(K, -1, 1)}
         if family in one:
             return self.random.choice([one[family], [one[family], one[family][::-1]]])
         if FAMILIES[family].discrete:
-            least, most = {"Bernoulli": (0, 1), "Categorical": (0, K - 1)}.get(family, (1, 7))
+            least, most = (
+                (0, 1) if family == "Bernoulli" else (0, K - 1) if FAMILIES[family].support.outcomes else (1, 6)
+            )
             return [self.random.randint(least, most) for _ in range(ROWS)]
         return self.numbers(ROWS, 0.15, 0.9)
 

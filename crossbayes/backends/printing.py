@@ -5,10 +5,12 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from crossbayes.models.ir.program import Component
 from crossbayes.models.language.expressions import (
     ARITHMETIC,
     ATOMIC,
     Apply,
+    Distribution,
     Expr,
     Label,
     Name,
@@ -65,11 +67,19 @@ class PythonPrinter:
                 raise AssertionError("the checker resolves labels")
 
 
+def component_text(
+    component: Component, show: Callable[[Expr], str], density: Callable[[Distribution, str], str]
+) -> str:
+    """For an array library, given how it writes the log density of each element of a value."""
+    weight = [] if component.dist and component.log_weight == Number(0.0) else [show(component.log_weight)]
+    return " + ".join([*weight, *([density(component.dist, show(component.value))] if component.dist else [])])
+
+
 def helpers_used(body: str, helpers: Mapping[str, str]) -> list[str]:
     """The definitions that the body needs. A helper may use those that come before it."""
     used: list[str] = []
     for name, definition in reversed(list(helpers.items())):
-        if re.search(rf"(?<![\w.]){name}\(", "\n".join([body, *used])):
+        if re.search(rf"(?<![\w.]){name}\(|(logp=|\(){name}\)", "\n".join([body, *used])):
             used.append(definition.strip("\n"))
     return used[::-1]
 

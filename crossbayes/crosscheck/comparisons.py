@@ -69,7 +69,8 @@ def _coordinate_names(part: CellFit, hypothesis: Hypothesis) -> list[str]:
 def stein_identities(fit: Fit) -> Iterator[Comparison]:
     subjects, found = [], []
     for number, part in enumerate(fit.cells):
-        if part.posterior is None or part.posterior.gradient is None or part.cell.walled or not part.estimate.reliable:
+        steps = part.cell.walled or part.cell.program.jumps  # at which the identity does not hold
+        if part.posterior is None or part.posterior.gradient is None or steps or not part.estimate.reliable:
             continue
         names = _coordinate_names(part, fit.hypothesis)
         own = [f"the {what} of {name}" for what in ("location", "spread") for name in names]

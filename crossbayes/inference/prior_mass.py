@@ -60,7 +60,7 @@ def log_prior_mass(hypothesis: Hypothesis, values: Mapping[str, Array], rng: np.
 
     if any(cell.leftover for cell in cells):
         mass = _average(counted, prior.model.elements, rng)[0]
-    elif any(parameter.family.multivariate for parameter in prior.model.parameters.values()):
+    elif any(not (p.family.finite or formulas_of(p.prior).tails) for p in prior.model.parameters.values()):
         parts = [_of_density(cell, rng) for cell in cells]
         integrated = log_sum([part for part in parts if part]) if all(parts) else None
         mass = _witnessed(integrated, counted, prior.model.elements, rng)

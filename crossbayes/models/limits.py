@@ -22,3 +22,5 @@ ROWS = 10_000_000  # at one of those sizes
 DATA_SETS = 1_000_000  # of a simulation, at all its sizes together
 BATCH_STUDIES = 100_000
 WORKERS = 1_024  # local ones
+COMPONENTS = 50  # of a mixture
+ORDERED_ELEMENTS = 100

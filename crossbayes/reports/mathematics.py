@@ -3,24 +3,31 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from dataclasses import replace
 
 from markupsafe import Markup
 
 from crossbayes.errors import Place
 from crossbayes.models.language.expressions import (
     ATOMIC,
+    INDICATORS,
     PRECEDENCE,
     Apply,
+    Censored,
     Distribution,
     Expr,
+    ExtraZeros,
     Label,
     Law,
+    Mixture,
     Name,
     Number,
+    Ordered,
     Truncated,
     precedence,
     text_of,
 )
+from crossbayes.models.language.functions import EACH
 from crossbayes.models.language.parse import parse_constraint, parse_distribution, parse_expression
 from crossbayes.results.records.common import StatedModel
 
@@ -39,6 +46,10 @@ def _bracketed(*items: Markup, ends: str = "()") -> Markup:
     return _tag("mrow", _tag("mo", ends[0]), _tag("mo", ",").join(items), _tag("mo", ends[1]))
 
 
+def _called(name: str, *arguments: Markup) -> Markup:
+    return _tag("mrow", _tag("mi", name), _bracketed(*arguments))
+
+
 def _name(name: str) -> Markup:
     stem, index = (found[1], found[2]) if (found := re.fullmatch(r"([^\W\d_]+)_?(\d+)", name)) else (name, "")
     letter = (
@@ -55,23 +66,36 @@ def _operand(expr: Expr, least: int) -> Markup:
 def mathml(expr: Expr | Law) -> Markup:
     match expr:
         case Distribution(family, args):
-            return _tag("mrow", _tag("mi", family), _bracketed(*map(mathml, args)))
+            return _called(family, *map(mathml, args))
         case Truncated(inner, lower, upper):
             ends = (_tag("mn", far) if end is None else mathml(end) for end, far in ((lower, "−∞"), (upper, "∞")))
             on = _tag("mtext", "\N{NO-BREAK SPACE}on\N{NO-BREAK SPACE}")
             return _tag("mrow", mathml(inner), on, _bracketed(*ends, ends="[]"))
+        case Ordered(inner):
+            return _called("Ordered", mathml(inner))
+        case ExtraZeros(inner, p):
+            return _called(expr.name, mathml(inner), mathml(p))
+        case Censored(inner, marks):
+            named = (_tag("mrow", _tag("mi", key), _tag("mo", "="), mathml(mark)) for key, mark in marks)
+            return _called("Censored", mathml(inner), *named)
+        case Mixture(weights, components):
+            return _called("Mixture", mathml(weights), _bracketed(*map(mathml, components), ends="[]"))
         case Number():
             return _tag("mn", text_of(expr).replace("-", "−"))
         case Name(name):
-            return _name(name)
+            return _name(name.strip("`"))
         case Label(text):
             return _tag("mtext", text)
         case Apply("/", (top, bottom)):
             return _tag("mfrac", mathml(top), mathml(bottom))
         case Apply("**" | "square", (base, *power)):
             return _tag("msup", _operand(base, ATOMIC), mathml(power[0] if power else Number(2.0)))
-        case Apply("index", (base, position)):
-            return _tag("msub", _operand(base, ATOMIC), mathml(position))
+        case Apply("index" | "element", (base, *positions)):
+            return _tag("msub", _operand(base, ATOMIC), _tag("mrow", _tag("mo", ",").join(map(mathml, positions))))
+        case Apply("slice"):
+            return _tag("mtext", text_of(expr).replace("-", "−"))
+        case Apply(op) if op in INDICATORS:
+            return mathml(replace(expr, op=op.removeprefix(EACH)))
         case Apply("sqrt", (inner,)):
             return _tag("msqrt", mathml(inner))
         case Apply("list" | "abs" as op, items):
@@ -82,7 +106,7 @@ def mathml(expr: Expr | Law) -> Markup:
             parts = [_operand(first, PRECEDENCE[op]), *(_operand(each, PRECEDENCE[op] + 1) for each in rest)]
             return _tag("mrow", _tag("mo", _SIGNS.get(op, op)).join(parts))
         case Apply(op, args):
-            return _tag("mrow", _tag("mi", "Φ" if op == "Phi" else op), _bracketed(*map(mathml, args)))
+            return _called("Φ" if op == "Phi" else op, *map(mathml, args))
 
 
 def _line(*parts: Markup) -> Markup:

@@ -12,7 +12,7 @@ from crossbayes.evidence.estimate import Estimate
 from crossbayes.evidence.probabilities import log_bayes_factor
 from crossbayes.models.ir.model import Hypothesis, Parameter
 from crossbayes.models.language.evaluate import batch_of, evaluate
-from crossbayes.models.language.expressions import text_of
+from crossbayes.models.language.expressions import Ordered, text_of
 from crossbayes.models.language.families import UNIT, Role
 from crossbayes.models.language.laws import family_of, support_of
 from crossbayes.results.records.common import real
@@ -34,7 +34,8 @@ def prior_curves(study: Study, record: RunRecord) -> Iterator[PriorCurve]:
     plain = {
         name: p
         for name, p in model.parameters.items()
-        if formulas_of(p.prior).tails and not p.family.finite and not model.ancestors(p.expressions)
+        if formulas_of(p.prior).tails
+        and not (p.family.finite or model.ancestors(p.expressions) or isinstance(p.prior, Ordered))
     }
     tested = [(name, i) for h in hypotheses for name, pins in h.stated_pins.items() for i in pins]
     tested += [(name, 0) for h in hypotheses if h.region for name in sorted(h.model.parameters_in(h.region))]

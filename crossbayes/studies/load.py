@@ -17,7 +17,7 @@ from crossbayes.models.checker.check import check_model, type_model
 from crossbayes.models.ir.model import CheckedModel, Hypothesis, TypedModel
 from crossbayes.models.language.expressions import Number
 from crossbayes.models.language.labels import numbers_of
-from crossbayes.models.language.parse import normal_name, parse_expression, parse_name
+from crossbayes.models.language.parse import normal_name, parse_expression, variable_name
 from crossbayes.models.language.written import Entries, WrittenHypothesis, WrittenModel
 from crossbayes.studies.constants import check_constants
 from crossbayes.studies.data_files import read_named_data
@@ -25,7 +25,7 @@ from crossbayes.studies.document import Document, parse_document, read_document
 from crossbayes.studies.model_files import UNCONSTRAINED, ModelSource, read_model
 from crossbayes.studies.needs import Needs, needs_of
 from crossbayes.studies.options import OPTIONS
-from crossbayes.studies.programs import Programs, is_program, needs_of_programs, read_programs, with_data
+from crossbayes.studies.programs import Programs, is_program, names_taken, needs_of_programs, read_programs, with_data
 from crossbayes.studies.schema import Analyses, Interval, Sampling, StudyFile, validated
 from crossbayes.studies.tables.rows import Data, line_up
 from crossbayes.studies.tables.selection import Sources, select_variables, split_table
@@ -186,8 +186,8 @@ class Reading:
         self.backends = tuple(dict.fromkeys(port.library for own in self.programs.values() for port in own))
         entries, table = _entries_and_table(file.data, file, document, overrides, str)
         for name, value in overrides.constants.items():
-            if name not in entries:
-                raise StudyError(f"{name} is not among the data.", suggestion(name, entries, "data"))
+            if name not in (taken := names_taken(self.programs, entries)):
+                raise StudyError(f"No program takes {name}.", suggestion(name, taken, "data"))
             entries[name] = parse_document(str(np.asarray(value).tolist()), f"the setting of {name}", Path()).value
         self.needs, self.sources = (
             needs_of_programs(self.programs, entries),
@@ -295,11 +295,11 @@ def _with_a_hypothesis(model: WrittenModel) -> WrittenModel:
 def _sources(file: StudyFile, model: WrittenModel, document: Document, overrides: Overrides) -> tuple[Needs, Sources]:
     entries: dict[str, Any] = {}
     for key, entry in file.data.items():
-        if (name := parse_name(key, document.place("data", key))) in entries:
+        if (name := variable_name(key)) in entries:
             raise StudyError(f"{name} is given twice.", "Keep one of them.", document.place("data", key))
         entries[name] = entry
-    entries, table = _entries_and_table(entries, file, document, overrides, normal_name)
-    needs = needs_of(model, _scalars(entries))
+    entries, table = _entries_and_table(entries, file, document, overrides, variable_name)
+    needs = needs_of(model, _ranks(entries))
     if clash := [name for name in entries if name in needs.defined]:
         cause = f"{clash[0]} is defined both in the model and under `data`."
         raise StudyError(
@@ -307,7 +307,7 @@ def _sources(file: StudyFile, model: WrittenModel, document: Document, overrides
         )
     if overrides.stand_ins and table is None and (more := overrides.stand_ins(model, needs, entries)):
         entries |= more
-        needs = needs_of(model, _scalars(entries))
+        needs = needs_of(model, _ranks(entries))
     return needs, Sources(entries, file.table, table, document)
 
 
@@ -326,13 +326,20 @@ def _entries_and_table(
     return entries, table
 
 
-def _scalars(entries: Mapping[str, Any]) -> set[str]:
-    return {name for name, entry in entries.items() if np.isscalar(entry) or getattr(entry, "ndim", 1) == 0}
+def _ranks(entries: Mapping[str, Any]) -> dict[str, int]:
+    def rank(entry: Any) -> int:
+        if isinstance(entry, Mapping):
+            return 2 if "columns" in entry else 1
+        if isinstance(entry, list | tuple):
+            return 1 + any(isinstance(row, list | tuple | np.ndarray) for row in entry[:1])
+        return 0 if np.isscalar(entry) else getattr(entry, "ndim", 1)
+
+    return {name: rank(entry) for name, entry in entries.items()}
 
 
 def _data(needs: Needs, sources: Sources, overrides: Overrides, warnings: list[str]) -> Data:
     variables, entries, document = select_variables(needs, sources, warnings), sources.entries, sources.document
-    passed = {normal_name(str(key)) for key in overrides.data} if isinstance(overrides.data, Mapping) else set()
+    passed = {variable_name(str(key)) for key in overrides.data} if isinstance(overrides.data, Mapping) else set()
     if (overrides.table is not None or hasattr(overrides.data, "columns")) and not any(v.table for v in variables):
         cause = f"The table is not used, because the study itself gives {listing(needs.names)} under `data`."
         raise StudyError(

@@ -13,6 +13,7 @@ from crossbayes.models.language.parse import (
     parse_expression,
     parse_key,
     parse_name,
+    variable_name,
 )
 from crossbayes.models.language.written import Entries, WrittenHypothesis, WrittenModel, WrittenPrior
 from crossbayes.studies.document import Document, Keys, read_document
@@ -151,7 +152,7 @@ def _entries(source: ModelFile | Replacement, document: Document, keys: Keys) ->
         _add(entries.priors, name, WrittenPrior(size, parse_distribution(text, at)), at)
     for key, text in source.likelihoods.items():
         at = document.place(*keys, "likelihoods", key)
-        _add(entries.likelihoods, parse_name(key, at), parse_distribution(text, at), at)
+        _add(entries.likelihoods, variable_name(key), parse_distribution(text, at), at)
     return entries
 
 

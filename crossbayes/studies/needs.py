@@ -1,11 +1,24 @@
 """What a model needs of the data, read off its text: the names, which are labels, and whose rows belong together."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from crossbayes.models.language.expressions import Apply, Expr, Label, Law, Name, Number, walk
-from crossbayes.models.language.laws import arguments_of, family_of
+from crossbayes.models.language.expressions import (
+    INDICATORS,
+    OPEN,
+    Apply,
+    Distribution,
+    Expr,
+    Label,
+    Law,
+    Mixture,
+    Name,
+    Number,
+    walk,
+)
+from crossbayes.models.language.laws import family_of, layers
 from crossbayes.models.language.shape_rules import ShapeRule
+from crossbayes.models.language.shapes import Shape
 from crossbayes.models.language.written import Entries, WrittenModel
 
 type Flow = list[str]  # for each concatenated stretch of a vector, one name whose rows run along it
@@ -19,11 +32,12 @@ class Needs:
     defined: set[str]
     partners: dict[str, str]  # names that meet element by element have the same partner
     optional: frozenset[str] = frozenset()  # which the data may lack
+    in_order: frozenset[str] = frozenset()  # the partners whose rows read their neighbours, so that none may be dropped
     either: frozenset[str] = frozenset()  # numbers if the column holds any, and otherwise labels
 
 
-def needs_of(model: WrittenModel, scalars: set[str]) -> Needs:
-    """`scalars` are the data that are known to be single numbers."""
+def needs_of(model: WrittenModel, ranks: Mapping[str, int]) -> Needs:
+    """`ranks` tells single numbers and matrices among the data from columns."""
     sections = [model.entries, *(hypothesis.replacements for hypothesis in model.hypotheses)]
     defined = {*model.constants, *model.prepared}
     defined |= {name for entries in sections for name in (*entries.priors, *entries.deterministics)}
@@ -35,15 +49,25 @@ def needs_of(model: WrittenModel, scalars: set[str]) -> Needs:
     ]
     roots += [expr for entries in sections for expr in _expressions(entries)]
     nodes = [node for root in (*roots, *keys) for node in walk(root)]
-    as_labels = {id(key) for key in keys} | {
-        id(n.args[-1]) for n in nodes if isinstance(n, Apply) and n.op in ("index", "len", "group_means")
-    }
+    as_labels = {id(use) for use in (*keys, *(use for node in nodes for use in _may_be_labels(node)))}
     used = [node for node in nodes if isinstance(node, Name) and node.id not in defined]
     names = {node.id: node for node in reversed(used)}
     numeric = {node.id for node in used if id(node) not in as_labels}
-    return Needs(
-        dict(reversed(names.items())), numeric, defined, _Meetings(model, sections, scalars).partners(list(names))
-    )
+    meetings = _Meetings(model, sections, ranks)
+    partners = meetings.partners(list(names))
+    in_order = frozenset(map(meetings.root, meetings.in_order))
+    return Needs(dict(reversed(names.items())), numeric, defined, partners, in_order=in_order)
+
+
+def _may_be_labels(node: Expr) -> tuple[Expr, ...]:
+    match node:
+        case Apply("index" | "element", (_, *positions)):
+            return tuple(positions)
+        case Apply("len" | "group_means", args):
+            return args[-1:]
+        case Apply(op, sides) if op in INDICATORS and any(isinstance(side, Label) for side in sides):
+            return sides
+    return ()
 
 
 def _expressions(entries: Entries) -> Iterator[Expr]:
@@ -57,10 +81,12 @@ def _expressions(entries: Entries) -> Iterator[Expr]:
 class _Meetings:
     """Union-find over the vectors. Scalar parameters and reductions carry no rows, so they join nothing."""
 
-    def __init__(self, model: WrittenModel, sections: list[Entries], scalars: set[str]) -> None:
-        self.model, self.sections, self.scalars = model, sections, scalars
+    def __init__(self, model: WrittenModel, sections: list[Entries], ranks: Mapping[str, int]) -> None:
+        self.model, self.sections, self.ranks = model, sections, dict(ranks)
+        self.scalars = {name for name, rank in ranks.items() if not rank}
         self.parent: dict[str, str] = {}
         self.flows: dict[str, Flow] = {}
+        self.in_order: set[str] = set()
 
     def partners(self, names: list[str]) -> dict[str, str]:
         for name in self.model.prepared:
@@ -70,7 +96,24 @@ class _Meetings:
                 self.flow(Name(name))
             for name, dist in entries.likelihoods.items():
                 self.meet([self.flow(Name(name)), *self.rowwise(dist)])
+                # One outcome over all the rows, as in a Gaussian process, has its covariance from the rows' places.
+                self.meet([self.flow(Name(name)), *(self.flow(x) for x in self.places(dist.expressions))])
         return {name: self.root(name) for name in names}
+
+    def places(self, exprs: Iterable[Expr]) -> Iterator[Expr]:
+        """The arguments of each `distances` that the expressions read."""
+        pending, seen = list(exprs), set[str]()
+        while pending:
+            for node in walk(pending.pop()):
+                if isinstance(node, Apply) and node.op == "distances":
+                    yield node.args[0]
+                elif isinstance(node, Name) and node.id not in seen:
+                    seen.add(node.id)
+                    pending += self.meanings(node.id)
+
+    def meanings(self, name: str) -> list[Expr]:
+        found = [self.model.prepared.get(name), *(entries.deterministics.get(name) for entries in self.sections)]
+        return [expr for expr in found if expr is not None]
 
     def root(self, name: str) -> str:
         while name in self.parent:
@@ -86,9 +129,38 @@ class _Meetings:
         return longest
 
     def rowwise(self, dist: Law) -> list[Flow]:
-        whole = [arguments_of(dist)[key] for key, argument in family_of(dist).arguments.items() if argument.axes]
-        self.meet([self.flow(expr) for expr in whole])
-        return [self.flow(expr) for expr in dist.expressions if expr not in whole]
+        whole, rows = list[Expr](), list[Expr]()
+        for layer in layers(dist):
+            if isinstance(layer, Distribution):
+                pairs = zip(family_of(layer).arguments.values(), layer.args, strict=True)
+                own = [arg for each, arg in pairs if each.axes and not (each.by_row and self.rank(arg) == 2)]
+                self.meet([self.flow(expr) for expr in own])
+                whole += own
+            elif isinstance(layer, Mixture) and self.rank(layer.weights) < 2:
+                whole.append(layer.weights)
+            elif isinstance(layer, Mixture) and isinstance(layer.weights, Apply) and layer.weights.op == "list":
+                rows += layer.weights.args
+        return [self.flow(expr) for expr in (*dist.expressions, *rows) if expr not in whole]
+
+    def rank(self, expr: Expr) -> int:
+        """Whether it is a number, a vector or a matrix, as far as that shows before the data are read."""
+        match expr:
+            case Name(name):
+                if name not in self.ranks:
+                    keys = [each.priors[name].size for each in self.sections if name in each.priors]
+                    self.ranks[name] = int(any(keys) if keys else name not in self.model.constants)
+                    meanings = [*self.meanings(name), *filter(None, [self.model.constants.get(name)])]
+                    self.ranks[name] = self.rank(meanings[0]) if meanings else self.ranks[name]
+                return self.ranks[name]
+            case Apply("slice"):
+                return 1
+            case Apply("index" | "element", (base, *positions)):
+                crossed = any(isinstance(each, Apply) and each.op == "slice" for each in positions)
+                return max(self.rank(base) - len(positions), 0) + (sum if crossed else max)(map(self.rank, positions))
+            case Apply(_, args):
+                return expr.function.rule.result(*(Shape.of([2] * min(self.rank(arg), 2)) for arg in args)).rank
+            case Number() | Label():
+                return 0
 
     def flow(self, expr: Expr) -> Flow:
         match expr:
@@ -97,6 +169,14 @@ class _Meetings:
                     self.flows[name] = []  # a cycle is the checker's to report
                     self.flows[name] = self.flow_of_name(name)
                 return self.flows[name]
+            case Apply("index" | "element", (base, Apply("slice", ends), *_)):
+                self.in_order.update(self.flow(base) if set(ends) != {OPEN} else ())
+                return self.flow(base)
+            case Apply("element", (_, *positions)):
+                return self.meet([self.flow(position) for position in positions])
+            case Apply("cumsum", (inner,)):
+                self.in_order.update(self.flow(inner))
+                return self.flow(inner)
             case Apply(_, args):
                 return self.carried([self.flow(arg) for arg in args], expr.function.rule)
             case Number() | Label():
@@ -119,9 +199,9 @@ class _Meetings:
     def flow_of_name(self, name: str) -> Flow:
         if name in self.scalars or name in self.model.constants:
             return []
-        meanings = [self.model.prepared.get(name), *(entries.deterministics.get(name) for entries in self.sections)]
+        meanings = self.meanings(name)
         priors = [entries.priors[name] for entries in self.sections if name in entries.priors]
-        flows = [self.flow(expr) for expr in meanings if expr is not None]
+        flows = [self.flow(expr) for expr in meanings]
         for prior in priors:
             flows += [*self.rowwise(prior.dist), [name]] if prior.size is not None else []
-        return self.meet(flows) if priors or any(meanings) else [name]
+        return self.meet(flows) if priors or meanings else [name]

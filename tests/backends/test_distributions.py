@@ -3,6 +3,8 @@
 All families are likelihoods of one study, so each backend compiles once. A case changes the data of one family.
 """
 
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import integrate, special, stats
@@ -24,6 +26,19 @@ class Folded:
         self.logpdf = lambda x: base.logpdf(x) + np.log(2) if x >= 0 else -np.inf
 
 
+class Ordinal:
+    """The latent density, integrated between two cutpoints."""
+
+    def __init__(self, latent, eta, cutpoints):
+        self.density, self.ends = latent(eta).logpdf, [-np.inf, *cutpoints, np.inf]
+
+    def logpmf(self, k):
+        top = max(self.density(end) for end in self.ends[k : k + 2])
+        area = integrate.quad(lambda x: np.exp(self.density(x) - top), *self.ends[k : k + 2], epsabs=0, epsrel=1e-12)
+        return top + np.log(area[0])
+
+
+ORDINAL_CASES = [(0.4, [-1, 1.5], 1), (0.4, [-1, 1.5], 0), (60, [-1, 1.5], 1), (-60, [-1, 1.5], 1), (-60, [-1, 1.5], 2)]
 COVARIANCE = [[2.0, 0.6], [0.6, 1.0]]
 # The oracle, and then cases of arguments followed by an observation.
 ROWS = {
@@ -33,6 +48,17 @@ ROWS = {
     "Laplace": (stats.laplace, (0.5, 2, 1), (0, 1, -600)),
     "Logistic": (stats.logistic, (0.5, 2, 1), (0, 1, 900), (0, 1, -900)),
     "Gumbel": (stats.gumbel_r, (0.5, 2, 1), (0, 1, 900), (0, 1, -6)),
+    "SkewNormal": (lambda m, s, a: stats.skewnorm(a, m, s), (0.5, 2, 3, 1), (0, 1, 5, -12), (0, 1, -2, -30)),
+    "ExGaussian": (
+        lambda m, s, tau: stats.exponnorm(tau / s, m, s),
+        (0.5, 2, 1.5, 1),
+        (0, 1, 2, 900),
+        (0, 1, 2, -20),
+        (0, 1, 0.04, 1),
+    ),
+    "VonMises": (lambda m, k: stats.vonmises(k, m), (0.5, 2, 1), (3, 400, -1), (0.5, 1e-6, 1), (0.5, 2, 5)),
+    "Wald": (lambda m, k: stats.invgauss(m / k, 0, k), (2, 3, 1.5), (1, 2, 1e-3), (1, 2, 900)),
+    "Pareto": (lambda m, a: stats.pareto(a, 0, m), (0.2, 2.5, 1.5), (1, 0.1, 1e100), (1, 2, 1), (1, 2, 0.5)),
     "HalfNormal": (lambda s: stats.halfnorm(0, s), (2, 1), (1, 60), (1, 0)),
     "HalfCauchy": (lambda s: stats.halfcauchy(0, s), (2, 1), (1, 1e12), (1, 0)),
     "HalfStudentT": (lambda df, s: Folded(stats.t(df, 0, s)), (3.5, 2, 1), (1.5, 1, 1e9), (4, 1, 0)),
@@ -62,6 +88,17 @@ ROWS = {
         (30, 25, 0),
         (30, 25, 41),
     ),
+    "Geometric": (lambda p: stats.geom(p, -1), (0.3, 4), (0.9, 300), (1e-12, 5), (1, 0), (1, 1)),
+    "Hypergeometric": (
+        stats.hypergeom,
+        (30, 12, 9, 3),
+        (900, 400, 300, 1),
+        (20, 7, 9, 8),
+        (20, 15, 9, 3),
+        (5, 5, 5, 5),
+    ),
+    "OrderedLogistic": (partial(Ordinal, stats.logistic), *ORDINAL_CASES),
+    "OrderedProbit": (partial(Ordinal, stats.norm), *ORDINAL_CASES),
     "Categorical": (
         lambda p: stats.rv_discrete(values=(range(3), p)),
         ([0.2, 0.3, 0.5], 2),
@@ -79,6 +116,8 @@ FAR_TRUNCATIONS = {
     "Logistic": [(0, 1, 200, 201, 200.5)],
     "Laplace": [(0, 1, -201, -200, -200.5)],
     "Gumbel": [(0, 1, 800, 801, 800.5), (0, 1, -5, -4.9, -4.91)],
+    "ExGaussian": [(0, 1, 2, 200, 201, 200.5), (0, 1, 2, -12, -11, -11.1)],
+    "Wald": [(1, 2, 200, 201, 200.5), (1, 2, 0.01, 0.011, 0.0109)],
     "HalfNormal": [(1, 30, 31, 30.01)],
     "Gamma": [(2.5, 1, 200, 201, 200.5), (30, 1, 0.01, 0.02, 0.019)],
     "Beta": [(40, 50, 0.95, 0.96, 0.951)],
@@ -115,7 +154,10 @@ def entries():
     found = {}
     for family, (_, *cases) in ROWS.items():
         # A parameter stands in every argument, so that the backend and not NumPy computes each normaliser.
-        args = ", ".join(f"{{{i}}}" + " * one" * (key != "n") for i, key in enumerate(FAMILIES[family].arguments))
+        args = ", ".join(
+            f"{{{i}}}" + " * one" * (each.domain != "count")
+            for i, each in enumerate(FAMILIES[family].arguments.values())
+        )
         found[family] = f"{family}({args})", [(case, scipy_score(family, case)) for case in cases]
         if family in TRUNCATABLE:
             count, cut = len(cases[0]) - 1, [near_truncation(family), *FAR_TRUNCATIONS.get(family, [])]

@@ -16,7 +16,7 @@ from crossbayes.backends.printing import filled
 from crossbayes.backends.processes.workers import workers_for
 from crossbayes.backends.reference.interpreter import Interpreter
 from crossbayes.errors import Place
-from crossbayes.models.language.expressions import Name, text_of
+from crossbayes.models.language.expressions import INDICATORS, Name, text_of
 from crossbayes.models.language.functions import FUNCTIONS, NAMED_FUNCTIONS
 from crossbayes.models.language.parse import parse_expression
 from crossbayes.models.passes.lower import lower
@@ -56,6 +56,46 @@ ROWS = {
     "logit": each("logit", lambda p: math.log(p / (1 - p))),
     "Phi": each("Phi", statistics.NormalDist().cdf),
     "tanh": each("tanh", math.tanh),
+    "expm1": each("expm1", math.expm1),
+    "softplus": each("softplus", lambda x: math.log(1 + math.exp(x))),
+    "sin": each("sin", math.sin),
+    "cos": each("cos", math.cos),
+    "lgamma": each("lgamma", math.lgamma),
+    "maximum": ("maximum(x, 0.5) + sum(maximum(v, x))", lambda x, v: max(x, 0.5) + sum(max(e, x) for e in v)),
+    "minimum": ("minimum(x, 0.5) + sum(minimum(x, v))", lambda x, v: min(x, 0.5) + sum(min(e, x) for e in v)),
+    # In each, the branch that is not taken has no value.
+    "where": (
+        "where(x > 0.5, log(x - 0.5), 1) + sum(where(v < x, 2, sqrt(v - x))) + sum(where(M > 5, log(x * (M - 5)), x))",
+        lambda x, v: (
+            (math.log(x - 0.5) if x > 0.5 else 1)
+            + sum(2 if e < x else math.sqrt(e - x) for e in v)
+            + math.log(x)
+            + 5 * x
+        ),
+    ),
+    "conditions": (
+        "(v <= v[0]) @ [1, 2, 4] + (v >= v[0] and not v == v[2]) @ [3, 5, 7] + (v != v[1] or x > 0.5) @ v",
+        lambda x, v: sum(
+            a * (e <= v[0]) + b * (e >= v[0] and e != v[2]) + e * (e != v[1] or x > 0.5)
+            for e, a, b in zip(v, (1, 2, 4), (3, 5, 7), strict=True)
+        ),
+    ),
+    "element": (
+        "sum(v[1:] * v[:-1]) + v[::-2][0] + sum((x * M)[:, 1]) + sum((x * M)[[0, 1], [2, 0]]) + sum((x * M)[1:, :2])",
+        lambda x, v: v[1] * v[0] + v[2] * v[1] + v[2] + 7 * x + 7 * x + 9 * x,
+    ),
+    "cumsum": ("cumsum(v)[1] + cumsum(x * M)[1, 1]", lambda x, v: v[0] + v[1] + 9 * x),
+    "softmax": (
+        "softmax(v)[0] + softmax(x * M)[1, 0]",
+        lambda x, v: math.exp(v[0]) / sum(map(math.exp, v)) + 1 / (1 + math.exp(x) + math.exp(2 * x)),
+    ),
+    "logsumexp": (
+        "logsumexp(v + 800) - 800 + logsumexp(x * M)[0]",
+        lambda x, v: math.log(sum(map(math.exp, v))) + math.log(sum(math.exp(k * x) for k in (1, 2, 3))),
+    ),
+    "transpose": ("transpose(x * M)[2, 0]", lambda x, v: 3 * x),
+    "cholesky": ("cholesky([[4, x], [x, 1]])[1] @ [1, 2]", lambda x, v: x / 2 + 2 * math.sqrt(1 - x * x / 4)),
+    "covariance": ("covariance(v[:2], [[1, x], [x, 1]])[1] @ [1, 2]", lambda x, v: v[0] * v[1] * x + 2 * v[1] ** 2),
     "sum": ("sum(v) + sum(x * M)", lambda x, v: math.fsum(v) + 21 * x),
     "mean": ("mean(v) + mean(x * M)", lambda x, v: statistics.fmean(v) + 3.5 * x),
     "std": ("std(v) + std(x * M)", lambda x, v: statistics.pstdev(v) + x * statistics.pstdev(range(6))),
@@ -109,7 +149,7 @@ def test_the_reference(cells, name):
 
 def test_every_function_has_a_row_here_and_in_every_backend():
     written = {name: row for name, row in FUNCTIONS.items() if row.written != "internally" and row.kind != "truth"}
-    assert set(ROWS) == {name for name, row in written.items() if not row.of_data}
+    assert {*ROWS, *INDICATORS, "slice"} - {"conditions"} == {name for name, row in written.items() if not row.of_data}
     assert all(re.search(rf"\b{name}\(", ROWS[name][0]) for name in ROWS if name in NAMED_FUNCTIONS)
     by_a_rule = {"+", "-", "*", "/", "**", "neg", "@", "index", "list", "concat"}
     for backend in (pymc, numpyro, stan):

@@ -84,7 +84,7 @@ def test_the_support_and_the_decay_of_a_family(name):
         inside = GRID[(lower + 0.05 < GRID) & (upper - 0.05 > GRID)][::10]
         assert family.smooth == (not has_kink(np.array([score(x) for x in inside])))
     assert np.isfinite([score(x) for x in inside]).all()
-    assert all(score(x) == -np.inf for x in (lower - 1, upper + 1) if np.isfinite(x))
+    assert all(score(x) == -np.inf for x in (lower - 1, upper + 1) if np.isfinite(x) and not family.support.circle)
     falls = [score(10.0**power) - score(10.0 ** (power + 1)) for power in (6, 7)]
     assert (family.decay == "heavy") == bool(np.isfinite(falls).all() and np.isclose(*falls, rtol=1e-3))
     if lower == 0 and not family.discrete:
@@ -110,7 +110,8 @@ def test_the_arguments_of_a_family(name):
 @pytest.mark.parametrize("name", UNIVARIATE)
 def test_collapsing_and_non_centring_keep_a_familys_density(name):
     family, (*args, x) = FAMILIES[name], ROWS[name][1]
-    text = ", ".join(str(arg) if key == "n" else f"{arg} * u" for key, arg in zip(family.arguments, args, strict=True))
+    pairs = zip(family.arguments.values(), args, strict=True)
+    text = ", ".join(str(arg) if each.domain == "count" else f"{arg} * u" for each, arg in pairs)
     priors = {"u": "Uniform(0.9, 1.1)"} | ({} if family.discrete else {"v": f"{name}({text})"})
     source = study(priors, {"y": f"{name}({text})"}, data={"y": [x, 0 if family.discrete else x / 2] * 4})
     (part,) = Inquiry.of(load_study(source)).listed_problems[0].parts(Form(noncentred=True, collapse_from=2))

@@ -1,8 +1,9 @@
 """Prints a program as a NumPyro model."""
 
-from crossbayes.backends.printing import HEADER, PythonPrinter, filled, helpers_used
-from crossbayes.models.ir.program import Define, Draw, Factor, Observe, Program, Step
-from crossbayes.models.language.expressions import Distribution, Expr, Name
+from crossbayes.backends.printing import HEADER, PythonPrinter, component_text, filled, helpers_used
+from crossbayes.models.ir.program import Define, Draw, Factor, Mix, Observe, Program, Step
+from crossbayes.models.language.expressions import COMPARISONS, Distribution, Expr, Name
+from crossbayes.models.language.functions import EACH
 from crossbayes.models.language.laws import family_of
 
 DISTRIBUTIONS = {
@@ -12,6 +13,11 @@ DISTRIBUTIONS = {
     "Laplace": "dist.Laplace({0}, {1})",
     "Logistic": "dist.Logistic({0}, {1})",
     "Gumbel": "dist.Gumbel({0}, {1})",
+    "SkewNormal": "SkewNormal({0}, {1}, {2})",
+    "ExGaussian": "ExGaussian({0}, {1}, {2})",
+    "VonMises": "dist.VonMises({0}, {1})",
+    "Wald": "Wald({0}, {1})",
+    "Pareto": "dist.Pareto({0}, {1})",
     "HalfNormal": "dist.HalfNormal({0})",
     "HalfCauchy": "dist.HalfCauchy({0})",
     "HalfStudentT": "dist.FoldedDistribution(dist.StudentT({0}, 0.0, {1}))",
@@ -32,17 +38,30 @@ DISTRIBUTIONS = {
     "BetaBinomial": "ExactBetaBinomial({1}, {2}, {0})",
     "Poisson": "dist.Poisson({0})",
     "NegativeBinomial": "ExactNegativeBinomial({0}, {1})",
+    "Geometric": "ExactGeometric({0})",
+    "Hypergeometric": "Hypergeometric({0}, {1}, {2})",
     "Categorical": "ExactCategorical({0})",
     "Flat": "dist.ImproperUniform(dist.constraints.real, (), ())",
     "HalfFlat": "dist.ImproperUniform(dist.constraints.positive, (), ())",
 }
 
-_SAME_NAME = "exp log log1p sqrt abs square sum mean std max min floor asinh atan transpose diagonal"
+_SAME_NAME = "exp log log1p sqrt abs square sum mean std max min floor asinh atan transpose diagonal sin cos expm1"
 OPERATIONS = {name: f"jnp.{name}({{0}})" for name in _SAME_NAME.split()} | {
     "expit": "special.expit({0})",
     "logit": "special.logit({0})",
     "Phi": "special.ndtr({0})",
     "tanh": "jnp.tanh({0})",
+    "lgamma": "special.gammaln({0})",
+    "where": "jnp.where({0}, {1}, {2})",
+    **{EACH + sign: f"(1.0 * ({{0}} {sign} {{1}}))" for sign in COMPARISONS},
+    EACH + "and": "jnp.minimum({0}, {1})",
+    EACH + "or": "jnp.maximum({0}, {1})",
+    EACH + "not": "(1 - {0})",
+    "cumsum": "jnp.cumsum({0}, axis=-1)",
+    "softmax": "jax.nn.softmax({0})",
+    "logsumexp": "special.logsumexp({0}, axis=-1)",
+    "log_weight": "log_weight({0})",
+    "covariance": "({1} * jnp.outer({0}, {0}))",
     "sd": "jnp.std({0}, ddof=1)",
     "maximum": "jnp.maximum({0}, {1})",
     "minimum": "jnp.minimum({0}, {1})",
@@ -77,7 +96,7 @@ class ExactCategorical(dist.CategoricalProbs):
     """NumPyro clips probabilities, which gives an impossible outcome a finite score."""
 
     def log_prob(self, k):
-        return jnp.log(self.probs[k])
+        return jnp.log(self.probs[k] if self.probs.ndim == 1 else self.probs[jnp.arange(len(k)), k])
 ''',
     "ExactBetaBinomial": '''
 class ExactBetaBinomial(dist.BetaBinomial):
@@ -103,6 +122,61 @@ def log_phi(x):
     "probit_logit": """
 def probit_logit(x):
     return log_phi(x) - log_phi(-x)
+""",
+    "Written": '''
+class Written(dist.Distribution):
+    """For a family that NumPyro lacks. It has a density, and cannot be drawn from."""
+
+    pytree_data_fields = ("arguments",)
+    support = dist.constraints.real
+
+    def __init__(self, *arguments):
+        self.arguments = arguments
+        super().__init__(jnp.broadcast_shapes(*map(jnp.shape, arguments)))
+''',
+    "SkewNormal": """
+class SkewNormal(Written):
+    def log_prob(self, x):
+        loc, scale, shape = self.arguments
+        return jnp.log(2.0) + dist.Normal(loc, scale).log_prob(x) + log_phi(shape * (x - loc) / scale)
+""",
+    "ExGaussian": """
+class ExGaussian(Written):
+    def log_prob(self, x):
+        loc, scale, tau = self.arguments
+        z, k = (x - loc) / scale, scale / tau
+        return k * (k / 2 - z) + log_phi(z - k) - jnp.log(tau)
+""",
+    "Wald": """
+class Wald(Written):
+    support = dist.constraints.positive
+
+    def log_prob(self, x):
+        mean, shape = self.arguments
+        return dist.Normal(1.0, jnp.sqrt(x / shape)).log_prob(x / mean) - jnp.log(x)
+""",
+    "Hypergeometric": """
+class Hypergeometric(Written):
+    def log_prob(self, k):
+        population, successes, n = self.arguments
+        ways = lambda n, k: special.gammaln(n + 1.0) - special.gammaln(k + 1.0) - special.gammaln(n - k + 1.0)
+        score = ways(successes, k) + ways(population - successes, n - k) - ways(population, n)
+        return jnp.where((k <= jnp.minimum(n, successes)) & (n - k <= population - successes), score, -jnp.inf)
+""",
+    "ExactGeometric": '''
+class ExactGeometric(dist.GeometricProbs):
+    """NumPyro gives a failure a finite score where success is certain."""
+
+    def log_prob(self, k):
+        return jnp.log(self.probs) + k * jnp.log1p(-jnp.where(k > 0, self.probs, 0.0))
+''',
+    "log_weight": """
+def log_weight(w):
+    return jnp.where(w > 0, jnp.log(jnp.where(w > 0, w, 1.0)), -jnp.inf)
+""",
+    "mixed": """
+def mixed(*components):
+    return special.logsumexp(jnp.stack(jnp.broadcast_arrays(*components)), axis=0).sum()
 """,
     "inc_beta": '''
 @jax.custom_jvp
@@ -176,3 +250,8 @@ def _statement(step: Step, show: PythonPrinter) -> str:
             return f'numpyro.factor("{name}", {sign}{distribution(dist)}.log_prob({show(value)}).sum())'
         case Factor(name, expr):
             return f'numpyro.factor("{name}", {show(expr)})'
+        case Mix(name, components):
+            parts = (
+                component_text(each, show, lambda dist, x: f"{distribution(dist)}.log_prob({x})") for each in components
+            )
+            return f'numpyro.factor("{name}", mixed({", ".join(parts)}))'

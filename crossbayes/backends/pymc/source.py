@@ -1,8 +1,9 @@
 """Prints a program as a PyMC model."""
 
-from crossbayes.backends.printing import HEADER, PythonPrinter, filled, helpers_used
-from crossbayes.models.ir.program import Define, Draw, Factor, Observe, Program, Step
+from crossbayes.backends.printing import HEADER, PythonPrinter, component_text, filled, helpers_used
+from crossbayes.models.ir.program import Define, Draw, Factor, Mix, Observe, Program, Step
 from crossbayes.models.language.expressions import Distribution, Expr, Name
+from crossbayes.models.language.functions import EACH
 
 # A class and its keywords. The variable's name is put first, or `.dist` after the class.
 DISTRIBUTIONS = {
@@ -12,6 +13,11 @@ DISTRIBUTIONS = {
     "Laplace": "pm.Laplace(mu={0}, b={1})",
     "Logistic": "pm.Logistic(mu={0}, s={1})",
     "Gumbel": "pm.Gumbel(mu={0}, beta={1})",
+    "SkewNormal": "pm.CustomDist({0}, {1}, {2}, logp=skew_normal)",
+    "ExGaussian": "pm.CustomDist({0}, {1}, {2}, logp=ex_gaussian)",
+    "VonMises": "pm.VonMises(mu={0}, kappa={1})",
+    "Wald": "pm.Wald(mu={0}, lam={1})",
+    "Pareto": "pm.Pareto(m={0}, alpha={1})",
     "HalfNormal": "pm.HalfNormal(sigma={0})",
     "HalfCauchy": "pm.HalfCauchy(beta={0})",
     "HalfStudentT": "pm.HalfStudentT(nu={0}, sigma={1})",
@@ -32,17 +38,32 @@ DISTRIBUTIONS = {
     "BetaBinomial": "pm.BetaBinomial(n={0}, alpha={1}, beta={2})",
     "Poisson": "pm.Poisson(mu={0})",
     "NegativeBinomial": "pm.NegativeBinomial(mu={0}, alpha={1})",
+    "Geometric": "pm.NegativeBinomial(n=1.0, p={0})",  # PyMC's Geometric counts from one
+    "Hypergeometric": "pm.HyperGeometric(N={0}, k={1}, n={2})",
     "Categorical": "pm.Categorical(p={0})",
     "Flat": "pm.Flat()",
     "HalfFlat": "pm.HalfFlat()",
 }
 
 _SAME_NAME = "exp log log1p sqrt abs square sum mean std max min floor softplus log1mexp transpose diagonal flatten"
+_SAME_NAME += " sin cos expm1"
+_TESTS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "neq"}
 OPERATIONS = {name: f"pt.{name}({{0}})" for name in _SAME_NAME.split()} | {
     "expit": "pt.sigmoid({0})",
     "logit": "pm.math.logit({0})",
     "Phi": "(0.5 * pt.erfc(-({0}) * 0.5**0.5))",
     "tanh": "pt.tanh({0})",
+    "lgamma": "pt.gammaln({0})",
+    "where": "pt.where({0}, {1}, {2})",
+    **{EACH + sign: f'pt.{name}({{0}}, {{1}}).astype("float64")' for sign, name in _TESTS.items()},
+    EACH + "and": "pt.minimum({0}, {1})",
+    EACH + "or": "pt.maximum({0}, {1})",
+    EACH + "not": "(1 - {0})",
+    "cumsum": "pt.cumsum({0}, axis=-1)",
+    "softmax": "pt.special.softmax({0}, axis=-1)",
+    "logsumexp": "log_sum_exp({0})",
+    "log_weight": "log_weight({0})",
+    "covariance": "({1} * pt.outer({0}, {0}))",
     "sd": "pt.std({0}, ddof=1)",
     "maximum": "pt.maximum({0}, {1})",
     "minimum": "pt.minimum({0}, {1})",
@@ -67,6 +88,32 @@ def log_phi(x):
     "probit_logit": """
 def probit_logit(x):
     return log_phi(x) - log_phi(-x)
+""",
+    "skew_normal": '''
+def skew_normal(x, loc, scale, shape):
+    """PyMC's own is minus infinity in most of the short tail."""
+    return pt.log(2.0) + pm.logp(pm.Normal.dist(loc, scale), x) + log_phi(shape * (x - loc) / scale)
+''',
+    "ex_gaussian": '''
+def ex_gaussian(x, loc, scale, tau):
+    """PyMC's own becomes a plain normal where tau is small."""
+    return (loc - x) / tau + 0.5 * (scale / tau) ** 2 + log_phi((x - loc) / scale - scale / tau) - pt.log(tau)
+''',
+    "log_weight": """
+def log_weight(w):
+    return pt.switch(w > 0, pt.log(pt.switch(w > 0, w, 1.0)), -pt.inf)
+""",
+    "log_sum_exp": """
+def log_sum_exp(x):
+    from pytensor.gradient import disconnected_grad
+
+    top = disconnected_grad(x.max(axis=-1, keepdims=True))
+    top = pt.switch(pt.isinf(top), 0.0, top)
+    return pt.log(pt.exp(x - top).sum(axis=-1)) + top[..., 0]
+""",
+    "mixed": """
+def mixed(*components):
+    return log_sum_exp(pt.stack(pt.broadcast_arrays(*map(pt.as_tensor, components)), axis=-1)).sum()
 """,
     "restricted": '''
 def restricted(name, prior, lower, upper, shape=()):
@@ -127,3 +174,9 @@ def _statement(step: Step, show: PythonPrinter, inputs: list[str]) -> str:
             return f'pm.Potential("{name}", {sign}pm.logp({call(dist)}, {show(value)}, warn_rvs=False).sum())'
         case Factor(name, expr):
             return f'pm.Potential("{name}", pt.as_tensor({show(expr)}))'
+        case Mix(name, components):
+            parts = (
+                component_text(each, show, lambda dist, x: f"pm.logp({call(dist)}, {x}, warn_rvs=False)")
+                for each in components
+            )
+            return f'pm.Potential("{name}", mixed({", ".join(parts)}))'

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import betaln, expit, gammaln, xlog1py, xlogy
+from scipy.special import betaln, erfcx, expit, gammaln, i0e, log_ndtr, xlog1py, xlogy
 
 from crossbayes.arrays import Array
 from crossbayes.backends.reference import large_counts
@@ -138,3 +138,37 @@ def uniform(x: Array, lower: Array, upper: Array) -> Array:
 
 def bernoulli_logit(k: Array, logit: Array) -> Array:
     return -_softplus((1 - 2 * k) * logit)
+
+
+def skew_normal(x: Array, loc: Array, scale: Array, shape: Array) -> Array:
+    return _LOG_2 + normal(x, loc, scale) + log_ndtr(shape * (x - loc) / scale)
+
+
+def ex_gaussian(x: Array, loc: Array, scale: Array, tau: Array) -> Array:
+    """Where tau is small the usual terms cancel, and the scaled error function keeps the digits."""
+    z, k = (x - loc) / scale, scale / tau
+    near = np.log(erfcx((k - z) / math.sqrt(2)) / 2) - z**2 / 2
+    return np.where(k > z, near, k * (k / 2 - z) + log_ndtr(z - k)) - np.log(tau)
+
+
+def von_mises(x: Array, loc: Array, concentration: Array) -> Array:
+    return -2 * concentration * np.square(np.sin((x - loc) / 2)) - np.log(math.tau * i0e(concentration))
+
+
+def wald(x: Array, mean: Array, shape: Array) -> Array:
+    return 0.5 * np.log(shape) - 1.5 * np.log(x) - shape * np.square((x - mean) / mean) / (2 * x) - _LOG_ROOT_2PI
+
+
+def pareto(x: Array, minimum: Array, shape: Array) -> Array:
+    return np.where(x >= minimum, np.log(shape / x) + shape * np.log(minimum / x), -np.inf)
+
+
+def hypergeometric(k: Array, population: Array, successes: Array, n: Array) -> Array:
+    ways = _log_ways(successes, k) + _log_ways(population - successes, n - k) - _log_ways(population, n)
+    return np.where(k <= n, ways, -np.inf)
+
+
+def categorical(k: Array, p: Array) -> Array:
+    if p.ndim == 2:
+        return np.log(indexed(p, np.rint(k)))
+    return np.log(np.where(np.arange(p.shape[1])[:, None] == np.rint(k)[:, None], p, 0).sum(axis=1))

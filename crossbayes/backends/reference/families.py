@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaincinv, ndtri
+from scipy.special import gammaincinv, ndtri, xlog1py
 
 from crossbayes.arrays import Array
 from crossbayes.backends.reference import densities, log_scale, tails
@@ -25,7 +25,7 @@ class Formulas:
     """How the reference computes one family. `_continuous` and `_counts` make the usual rows."""
 
     log_density: Formula  # (x, *arguments), for each element or each vector
-    tails: Tails | None = None  # needed for a continuous family, and for a discrete one that can be truncated
+    tails: Tails | None = None  # needed to truncate or censor it; without them, a region's mass is slower to find
     from_uniform: Formula | None = None  # (arguments, lower, upper, uniform numbers): continuous draws between bounds
     slow: bool = False  # `from_uniform` iterates, so a prior mass uses fewer draws
     random: Formula | None = None  # (rng, shape, *arguments): NumPy's generator, which a discrete family needs
@@ -55,8 +55,39 @@ def _of_many_sizes(args: list[Array], lower: Array, upper: Array, uniform: Array
 
 
 def _multinomial(rng: np.random.Generator, shape: tuple[int, ...], n: Array, p: Array) -> Array:
-    chances, totals = np.broadcast_to(p, shape[-2:]).T, np.broadcast_to(n, (*shape[:-2], shape[-1]))
-    return np.swapaxes(rng.multinomial(totals.astype(np.int64), chances / chances.sum(axis=1, keepdims=True)), -1, -2)
+    chances, totals = np.broadcast_to(p, shape).swapaxes(-1, -2), np.broadcast_to(n, (*shape[:-2], shape[-1]))
+    return rng.multinomial(totals.astype(np.int64), chances / chances.sum(axis=-1, keepdims=True)).swapaxes(-1, -2)
+
+
+def _ordinal(latent: Tails, noise: Formula) -> Formulas:
+    def log_density(k: Array, eta: Array, cutpoints: Array) -> Array:
+        ends = np.pad(cutpoints, [(1, 1), (0, 0)], constant_values=[(-np.inf, np.inf), (0, 0)])
+        lower, upper = (indexed(ends, np.rint(k) + step) for step in (0, 1))
+        return tails.log_mass(latent, [eta, np.ones(1)], lower, upper)
+
+    return _counts(
+        log_density, lambda rng, size, eta, cutpoints: ((eta + noise(rng, size))[..., None, :] > cutpoints).sum(axis=-2)
+    )
+
+
+def _between_bounds(below: Formula, inverse: Formula, lower: Array, upper: Array, uniform: Array) -> Array:
+    """From a distribution function that is right to the last digit of one, and not of a tail."""
+    first, last = below(lower), below(upper)
+    return np.clip(inverse(first + (last - first) * uniform), lower, upper)
+
+
+def _skew_normal(args: list[Array], lower: Array, upper: Array, uniform: Array) -> Array:
+    from scipy.stats import skewnorm
+
+    frozen = skewnorm(args[2], args[0], args[1])
+    return _between_bounds(frozen.cdf, frozen.ppf, lower, upper, uniform)
+
+
+def _von_mises(args: list[Array], lower: Array, upper: Array, uniform: Array) -> Array:
+    from scipy.stats import vonmises
+
+    below = vonmises(args[1], args[0]).cdf  # which goes on rising by one with each turn
+    return _between_bounds(below, lambda share: tails.solved(below, share, -np.pi, np.pi), lower, upper, uniform)
 
 
 _SHAPES, _ALL = ("shape",), ("shape", "trials", "outcome")
@@ -84,6 +115,25 @@ FORMULAS: dict[str, Formulas] = {
             lambda log_q: np.where(log_q < -40, -log_q, -np.log(-tails.log1mexp(log_q))),
         ),
     ),
+    "SkewNormal": Formulas(log_density=densities.skew_normal, from_uniform=_skew_normal, slow=True),
+    "ExGaussian": _continuous(
+        densities.ex_gaussian,
+        tails.EX_GAUSSIAN,
+        slow=True,
+        random=lambda rng, size, loc, scale, tau: (
+            loc + scale * rng.standard_normal(size) + tau * rng.exponential(1, size)
+        ),
+    ),
+    "VonMises": Formulas(
+        log_density=densities.von_mises,
+        from_uniform=_von_mises,
+        slow=True,
+        random=lambda rng, size, loc, concentration: rng.vonmises(loc, concentration, size),
+    ),
+    "Wald": _continuous(
+        densities.wald, tails.WALD, slow=True, random=lambda rng, size, mean, shape: rng.wald(mean, shape, size)
+    ),
+    "Pareto": _continuous(densities.pareto, tails.PARETO),
     "HalfNormal": _continuous(densities.folded(densities.normal), tails.HALF_NORMAL),
     "HalfCauchy": _continuous(densities.folded(densities.cauchy), tails.HALF_CAUCHY),
     "HalfStudentT": _continuous(densities.folded(densities.student), tails.HALF_STUDENT, slow=True, stable=_SHAPES),
@@ -140,9 +190,22 @@ FORMULAS: dict[str, Formulas] = {
         tails=tails.NEGATIVE_BINOMIAL,
         stable=_SHAPES,
     ),
+    "Geometric": _counts(
+        lambda k, p: np.log(p) + xlog1py(k, -p),
+        lambda rng, size, p: rng.geometric(p.clip(1e-15, 1), size) - 1,
+        tails=tails.GEOMETRIC,
+    ),
+    "Hypergeometric": _counts(
+        densities.hypergeometric,
+        lambda rng, size, population, good, n: rng.hypergeometric(
+            *(np.rint(count).astype(np.int64) for count in (good, population - good, n)), size
+        ),
+    ),
+    "OrderedLogistic": _ordinal(tails.LOGISTIC, lambda rng, size: rng.logistic(size=size)),
+    "OrderedProbit": _ordinal(tails.NORMAL, lambda rng, size: rng.standard_normal(size)),
     "Categorical": _counts(
-        lambda k, p: np.log(indexed(p, np.rint(k))),
-        lambda rng, size, p: (rng.uniform(size=size)[..., None, :] > np.cumsum(p, axis=0)[:-1]).sum(axis=-2),
+        densities.categorical,
+        lambda rng, size, p: (rng.uniform(size=size)[..., None, :] > np.cumsum(p, axis=-2)[..., :-1, :]).sum(axis=-2),
     ),
     "Discrete": Formulas(log_density=densities.discrete),
     "Flat": Formulas(log_density=np.zeros_like, from_uniform=_of_many_sizes),

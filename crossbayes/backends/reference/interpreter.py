@@ -1,6 +1,6 @@
 """Runs a lowered program in NumPy, for quadrature. The density check holds it against the model as written."""
 
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import cast
 
 import numpy as np
@@ -9,7 +9,7 @@ from crossbayes.arrays import Array, Batch
 from crossbayes.backends.protocol import Model, batch_size, batches, rejecting
 from crossbayes.backends.reference.families import formulas_of
 from crossbayes.models.ir.coordinates import complete, constrain, parameters_of
-from crossbayes.models.ir.program import Cell, Draw, Factor, Observe
+from crossbayes.models.ir.program import Cell, Define, Draw, Factor, Mix, Observe, Scored
 from crossbayes.models.language.evaluate import batch_of, evaluate
 from crossbayes.models.language.expressions import Expr, Name
 from crossbayes.models.language.kernels import total
@@ -22,7 +22,7 @@ _MOST_WITH_OWN_PEAKS = 30  # observations; among more, the peak of a single one 
 np.empty(2**21)
 
 
-def score_step(step: Draw | Observe | Factor, batch: Batch) -> Array:
+def score_step(step: Scored, batch: Batch) -> Array:
     def doubles(*exprs: Expr) -> list[Array]:
         return [np.asarray(evaluate(expr, batch), dtype=float) for expr in exprs]  # a product of counts would overflow
 
@@ -35,6 +35,13 @@ def score_step(step: Draw | Observe | Factor, batch: Batch) -> Array:
                 return -score if subtracted else score
             case Factor(_, expr):
                 return evaluate(expr, batch)
+            case Mix(_, components):
+                parts = [
+                    evaluate(each.log_weight, batch)
+                    + (formulas_of(each.dist).log_density(*doubles(each.value, *each.dist.args)) if each.dist else 0)
+                    for each in components
+                ]
+                return total(reduce(np.logaddexp, parts))
 
 
 class Interpreter:
@@ -42,7 +49,7 @@ class Interpreter:
 
     def __init__(self, cell: Cell) -> None:
         self.cell = cell
-        self.scored = [step for step in cell.program.steps if isinstance(step, Draw | Observe | Factor)]
+        self.scored = [step for step in cell.program.steps if not isinstance(step, Define)]
         size = batch_size(cell.cost, 8192)
         self.size = size if size >= 16 else 1  # NumPy is slow along a short last axis, unless it has one element
 

@@ -12,6 +12,7 @@ from crossbayes.models.ir.finite_states import possible_values
 from crossbayes.models.ir.model import Deterministic, Hypothesis, Parameter, TypedModel
 from crossbayes.models.ir.program import Cell, Define, Draw
 from crossbayes.models.language.evaluate import batch_of, evaluate
+from crossbayes.models.language.expressions import Ordered
 from crossbayes.models.language.laws import lists_its_values, support_of
 
 _MOST_TRIES = 200  # batches of prior draws, to fill a region by rejection
@@ -67,7 +68,7 @@ def _pinned_draw(parameter: Parameter, hypothesis: Hypothesis, batch: Batch, uni
     pinned, numbers = list(pins), np.array(list(pins.values()))[:, None]
     match parameter.family.dependence if pins else "none":
         case "none":
-            return value
+            return np.sort(value, axis=0) if isinstance(prior, Ordered) else value
         case "shares":
             value[pinned] = 0
             return value * (1 - numbers.sum()) / value.sum(axis=0)

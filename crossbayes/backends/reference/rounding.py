@@ -20,7 +20,14 @@ from crossbayes.models.language.evaluate import evaluate
 from crossbayes.models.language.expressions import Apply, Expr, Law, Number, Truncated, call, rewrite
 from crossbayes.models.language.families import Role
 from crossbayes.models.language.kernels import DISTURBANCE, disturbed, total
-from crossbayes.models.language.laws import arguments_as, family_of, lists_its_values, support_of
+from crossbayes.models.language.laws import (
+    arguments_as,
+    arguments_of,
+    family_of,
+    lists_its_values,
+    plain_laws,
+    support_of,
+)
 
 EPSILON = float(np.finfo(float).eps)
 _REPEATS, _REPEATED_UP_TO = 4, 20_000  # elements; over more, the disturbances average out in one go
@@ -96,13 +103,17 @@ def _change(
 def cancelled(model: TypedModel, batch: Batch, here: bool = False) -> Array:
     """The size of the terms that cancel inside the densities: in the usual formulas, or `here` in the reference's."""
     size = np.zeros(1)
-    for name, dist in [(name, p.prior) for name, p in model.parameters.items()] + list(model.likelihoods.items()):
+    laws = [(name, p.prior) for name, p in model.parameters.items()] + list(model.likelihoods.items())
+    for name, dist in ((name, plain) for name, law in laws for plain in plain_laws(law)):
         roles: tuple[Role, ...] = ("trials", "shape")
         large: list[tuple[str, Array]] = [
             (role, evaluate(x, batch)) for role in roles for x in arguments_as(dist, role)
         ]
         if family_of(dist).discrete and not lists_its_values(dist):
             large.append(("outcome", batch[name]))
+        if "tau" in (arguments := arguments_of(dist)):  # an ex-Gaussian's terms grow as (scale / tau)^2
+            ratio = evaluate(arguments["scale"], batch) / evaluate(arguments["tau"], batch)
+            size = size + (not here) * total(np.broadcast_to(1.0, batch[name].shape) * np.square(ratio))
         if isinstance(dist, Truncated):
             size = size + total(np.broadcast_to(1.0, batch[name].shape) * _cancelled_in_truncation(dist, batch))
         for role, value in large:

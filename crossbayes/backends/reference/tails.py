@@ -4,9 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import special as sp
 
 from crossbayes.arrays import Array
+from crossbayes.backends.reference import densities
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,60 @@ def _plain(*functions: Callable[..., Array]) -> Tails:
     return Tails(*logs, *inverses, underflows=True)
 
 
+def solved(rising: Callable[[Array], Array], wanted: Array, lower: float, upper: float) -> Array:
+    """Where a rising function reaches the wanted values. Doubles are ordered as their bits are, so 64 halvings do."""
+
+    def flipped(bits: NDArray[np.int64]) -> NDArray[np.int64]:
+        return np.where(bits < 0, bits ^ np.int64(2**63 - 1), bits)
+
+    low, high = (np.full(wanted.shape, end) for end in flipped(np.array([lower, upper]).view(np.int64)))
+    for _ in range(64):
+        middle = (low >> 1) + (high >> 1) + (low & high & 1)
+        is_short = rising(flipped(middle).view(float)) < wanted
+        low, high = np.where(is_short, middle, low), np.where(is_short, high, middle)
+    return flipped(high).view(float)
+
+
+def _without_inverses(log_below: Callable[..., Array], log_above: Callable[..., Array], least: float) -> Tails:
+    """Either may be NaN far out in its own tail, where nothing is left."""
+
+    def areas(function: Callable[..., Array]) -> Callable[..., Array]:
+        return lambda x, *a: np.nan_to_num(function(x, *a), nan=-np.inf, neginf=-np.inf)
+
+    below, above = areas(log_below), areas(log_above)
+    return Tails(
+        below,
+        above,
+        lambda log_p, *a: solved(lambda x: below(x, *a), log_p, least, 1e100),
+        lambda log_q, *a: solved(lambda x: -above(x, *a), -log_q, least, 1e100),
+    )
+
+
+def _ex_gaussian_excess(x: Array, loc: Array, scale: Array, tau: Array) -> Array:
+    """The log of the chance that the exponential part carries a draw past x."""
+    return np.log(tau) + densities.ex_gaussian(x, loc, scale, tau)
+
+
+def _wald_areas(x: Array, mean: Array, shape: Array) -> tuple[Array, Array]:
+    """A standard normal's bound, and the log of the area that is reflected below it."""
+    near, far = (np.sqrt(shape / x) * (x / mean + side) for side in (-1, 1))
+    return near, np.log(sp.erfcx(far / np.sqrt(2)) / 2) - near**2 / 2
+
+
+def _wald_below(*given: Array) -> Array:
+    near, reflected = _wald_areas(*given)
+    return np.logaddexp(sp.log_ndtr(near), reflected)
+
+
+def _wald_above(*given: Array) -> Array:
+    near, reflected = _wald_areas(*given)
+    return _log_difference(sp.log_ndtr(-near), reflected)
+
+
+def _log_difference(larger: Array, smaller: Array) -> Array:
+    return larger + log1mexp(smaller - larger)
+
+
 NORMAL = _symmetric(sp.log_ndtr, sp.ndtri_exp)
 CAUCHY = _symmetric(lambda z: np.log(np.arctan2(1, -z) / np.pi), lambda log_p: -1 / np.tan(np.pi * np.exp(log_p)))
 STUDENT = replace(
@@ -93,6 +149,14 @@ LOG_NORMAL = Tails(
     lambda log_p, loc, scale: np.exp(loc - scale * sp.ndtri_exp(log_p)),
 )
 EXPONENTIAL = by_survival(lambda x, rate: -rate * x, lambda log_p, rate: -log_p / rate)
+PARETO = by_survival(lambda x, least, a: a * np.log(least / x), lambda log_p, least, a: least * np.exp(-log_p / a))
+EX_GAUSSIAN = _without_inverses(
+    lambda x, *a: _log_difference(NORMAL.log_below(x, *a[:2]), _ex_gaussian_excess(x, *a)),
+    lambda x, *a: np.logaddexp(NORMAL.log_above(x, *a[:2]), _ex_gaussian_excess(x, *a)),
+    -1e100,
+)
+WALD = _without_inverses(_wald_below, _wald_above, 1e-100)
+GEOMETRIC = Tails(lambda k, p: log1mexp((k + 1) * np.log1p(-p)), lambda k, p: (k + 1) * np.log1p(-p))
 WEIBULL = by_survival(lambda x, k, scale: -((x / scale) ** k), lambda log_p, k, scale: scale * (-log_p) ** (1 / k))
 GAMMA = _plain(
     lambda x, a, rate: sp.gammainc(a, rate * x),

@@ -3,23 +3,33 @@
 Every program that a backend runs is held against this.
 """
 
+import math
 from collections.abc import Mapping
-from typing import assert_never
 
 import numpy as np
 from scipy.special import expit, log_ndtr
 
 from crossbayes.arrays import Array, Batch
+from crossbayes.backends.reference import compounds
 from crossbayes.backends.reference.densities import dirichlet, multivariate_normal
 from crossbayes.backends.reference.families import FORMULAS, formulas_of, tails_of
 from crossbayes.backends.reference.tails import log_mass
 from crossbayes.models.ir.model import Deterministic, Hypothesis, Parameter, TypedModel
 from crossbayes.models.ir.program import Term
 from crossbayes.models.language.evaluate import batch_of, evaluate
-from crossbayes.models.language.expressions import Apply, Distribution, Expr, Law, Name, Number, Truncated, call
+from crossbayes.models.language.expressions import (
+    Apply,
+    Expr,
+    Law,
+    Name,
+    Number,
+    Ordered,
+    Truncated,
+    call,
+)
 from crossbayes.models.language.functions import FUNCTIONS
 from crossbayes.models.language.kernels import indexed, total
-from crossbayes.models.language.laws import family_of, support_of
+from crossbayes.models.language.laws import family_of, is_compound, lists_its_values, outcome_count, support_of
 
 
 def with_deterministics(
@@ -54,7 +64,7 @@ def log_parts(hypothesis: Hypothesis, values: Mapping[str, Array], parameters: B
     with np.errstate(all="ignore"):
         parts = {Term("prior", name): _prior(p, hypothesis, batch) for name, p in model.parameters.items()}
         return parts | {
-            Term("likelihood", name): _score(batch[name], dist, model, batch)
+            Term("likelihood", name): _score(in_the_first_turn(batch[name], dist), dist, model, batch)
             for name, dist in model.likelihoods.items()
         }
 
@@ -70,7 +80,10 @@ def outside_support(hypothesis: Hypothesis, values: Mapping[str, Array], paramet
     batch = with_deterministics(model, values, parameters)
     free = {name: p.prior for name, p in model.parameters.items() if hypothesis.free_elements(name)}
     for name, dist in (free | model.likelihoods).items():
-        if not family_of(dist).multivariate:
+        if isinstance(dist, Ordered):
+            outside = outside | (np.diff(batch[name], axis=0) < 0).any(axis=0)
+        is_turned = family_of(dist).support.circle and name in model.likelihoods
+        if not (family_of(dist).multivariate or is_compound(dist) or is_turned):
             lower, upper = (evaluate(end, batch) for end in support_of(dist))
             outside = outside | (total((batch[name] < lower) | (batch[name] > upper)) > 0)
     return outside
@@ -97,8 +110,20 @@ def _prior(parameter: Parameter, hypothesis: Hypothesis, batch: Batch) -> Array:
     raise AssertionError(f"nothing says how to pin part of {parameter.prior.base.family}")
 
 
+def in_the_first_turn(observed: Array, law: Law) -> Array:
+    """Angles from -pi to pi; any other data as they are."""
+    return np.angle(np.exp(1j * observed)) if family_of(law).support.circle else observed
+
+
 def _score(value: Array, law: Law, model: TypedModel, batch: Batch) -> Array:
+    if isinstance(law, Ordered):
+        scores = _score(value, law.inner, model, batch) + math.lgamma(len(value) + 1) / len(value)
+        return np.where((np.diff(value, axis=0) >= 0).all(axis=0), scores, -np.inf)
+    if is_compound(law):
+        return compounds.log_density(value, law, batch, lambda plain: _score(value, plain, model, batch))
     base, family = law.base, family_of(law)
+    if (outcomes := outcome_count(law)) and not lists_its_values(law) and (value >= outcomes).any():
+        return np.where(value < outcomes, _score(np.minimum(value, outcomes - 1), law, model, batch), -np.inf)
     args = [evaluate(arg, batch) for arg in base.args]
     if family.with_logit and (logit := _logit(base.args[-1], model, batch)) is not None:
         scores = FORMULAS[family.with_logit].log_density(value, *args[:-1], logit)
@@ -108,13 +133,8 @@ def _score(value: Array, law: Law, model: TypedModel, batch: Batch) -> Array:
     if family.multivariate:
         return scores
     lower, upper = (evaluate(end, batch) for end in support_of(law))
-    match law:
-        case Distribution():
-            pass
-        case Truncated():
-            scores = scores - log_mass(tails_of(law), args, lower, upper)
-        case _:
-            assert_never(law)
+    if isinstance(law, Truncated):
+        scores = scores - log_mass(tails_of(law), args, lower, upper)
     return np.where((value >= lower) & (value <= upper), scores, -np.inf)
 
 

@@ -2,10 +2,24 @@
 
 import math
 import textwrap
+from collections.abc import Sequence
 
 from crossbayes.backends.printing import HEADER, filled, helpers_used
+from crossbayes.backends.stan.helpers import HELPERS
 from crossbayes.errors import BackendError
-from crossbayes.models.ir.program import Cell, Define, Draw, Factor, Input, Observe, Program, shape_of_step
+from crossbayes.models.ir.program import (
+    Cell,
+    Component,
+    Define,
+    Draw,
+    Factor,
+    Input,
+    Mix,
+    Observe,
+    Program,
+    Scored,
+    shape_of_step,
+)
 from crossbayes.models.ir.transforms import Bounded, Simplex
 from crossbayes.models.language.expressions import (
     ATOMIC,
@@ -20,8 +34,11 @@ from crossbayes.models.language.expressions import (
     precedence,
     substitute,
 )
-from crossbayes.models.language.laws import is_infinite
-from crossbayes.models.language.shapes import Combined, Extent, Size
+from crossbayes.models.language.functions import EACH
+from crossbayes.models.language.laws import family_of, is_infinite
+from crossbayes.models.language.shapes import Combined, Extent, Shape, Size
+
+_ZERO = Number(0.0)
 
 # {x} is the value and {n} the number of its elements. `target +=` keeps the constants that `~` would drop.
 DISTRIBUTIONS = {
@@ -31,6 +48,11 @@ DISTRIBUTIONS = {
     "Laplace": "double_exponential_lpdf({x} | {0}, {1})",
     "Logistic": "logistic_lpdf({x} | {0}, {1})",
     "Gumbel": "gumbel_lpdf({x} | {0}, {1})",
+    "SkewNormal": "exact_skew_normal_lpdf({x} | {0}, {1}, {2})",
+    "ExGaussian": "ex_gaussian_lpdf({x} | {0}, {1}, {2})",
+    "VonMises": "von_mises_lpdf({x} | {0}, {1})",
+    "Wald": "wald_lpdf({x} | {0}, {1})",
+    "Pareto": "pareto_lpdf({x} | {0}, {1})",
     "HalfNormal": "normal_lpdf({x} | 0, {0}) + {n}log(2)",
     "HalfCauchy": "cauchy_lpdf({x} | 0, {0}) + {n}log(2)",
     "HalfStudentT": "student_t_lpdf({x} | {0}, 0, {1}) + {n}log(2)",
@@ -51,17 +73,36 @@ DISTRIBUTIONS = {
     "BetaBinomial": "beta_binomial_lpmf({x} | {0}, {1}, {2})",
     "Poisson": "poisson_lpmf({x} | {0})",
     "NegativeBinomial": "neg_binomial_2_lpmf({x} | {0}, {1})",
+    "Geometric": "geometric_lpmf({x} | {0})",
+    "Hypergeometric": "urn_lpmf({x} | {0}, {1}, {2})",
     "Categorical": "categorical_lpmf({x} | {0})",
     "Flat": "",
     "HalfFlat": "",
 }
 
+_ONE_AT_A_TIME = ("SkewNormal", "ExGaussian", "Wald", "Geometric", "Hypergeometric")
+
 _SAME_NAME = "exp log log1p sqrt abs square logit sum mean sd max min floor asinh atan diagonal wall probit_logit"
+_SAME_NAME += " sin cos expm1 lgamma log_weight"
 OPERATIONS = {name: f"{name}({{0}})" for name in _SAME_NAME.split()} | {
     "**": "pow({0}, {1})",
     "expit": "inv_logit({0})",
     "Phi": "(0.5 * erfc(-({0}) / sqrt2()))",
     "tanh": "tanh({0})",
+    "where": "where({0}, {1}, {2})",
+    EACH + "<": "is_positive({1} - {0})",
+    EACH + ">": "is_positive({0} - {1})",
+    EACH + "<=": "(1 - is_positive({0} - {1}))",
+    EACH + ">=": "(1 - is_positive({1} - {0}))",
+    EACH + "!=": "is_positive(abs({0} - {1}))",
+    EACH + "==": "(1 - is_positive(abs({0} - {1})))",
+    EACH + "and": "fmin({0}, {1})",
+    EACH + "or": "fmax({0}, {1})",
+    EACH + "not": "(1 - {0})",
+    "cumsum": "cumulative_sum({0})",
+    "softmax": "softmax({0})",
+    "logsumexp": "log_sum_exp({0})",
+    "covariance": "quad_form_diag({1}, {0})",
     "std": "sqrt(mean(square({0} - mean({0}))))",
     "maximum": "fmax({0}, {1})",
     "minimum": "fmin({0}, {1})",
@@ -76,65 +117,6 @@ OPERATIONS = {name: f"{name}({{0}})" for name in _SAME_NAME.split()} | {
     "gamma_p": "gamma_p({0}, {1})",
     "gamma_q": "gamma_q({0}, {1})",
     "inc_beta": "inc_beta({0}, {1}, {2})",
-}
-
-_HELPERS = {
-    "log_phi": """
-// Stan's own has an approximate gradient. Beyond -30 this is the asymptotic series of Mills' ratio.
-real log_phi(real x) {
-  if (x > 0) return log1m(0.5 * erfc(x / sqrt2()));
-  if (x > -30) return log(0.5 * erfc(-x / sqrt2()));
-  real r = inv_square(x);
-  real series = 1 - r * (1 - 3 * r * (1 - 5 * r * (1 - 7 * r * (1 - 9 * r * (1 - 11 * r)))));
-  return std_normal_lpdf(x) - log(-x) + log(series);
-}
-vector log_phi(vector x) {
-  vector[rows(x)] y;
-  for (i in 1:rows(x)) y[i] = log_phi(x[i]);
-  return y;
-}""",
-    "probit_logit": """
-real probit_logit(real x) {
-  real rare = log_phi(x > 0 ? -x : x);
-  return x > 0 ? log1m_exp(rare) - rare : rare - log1m_exp(rare);
-}
-vector probit_logit(vector x) {
-  vector[rows(x)] y;
-  for (i in 1:rows(x)) y[i] = probit_logit(x[i]);
-  return y;
-}""",
-    "inc_betas": """
-vector inc_betas(vector a, vector b, vector x) {
-  vector[rows(x)] y;
-  for (i in 1:rows(x)) y[i] = inc_beta(a[i], b[i], x[i]);
-  return y;
-}""",
-    "to_whole": """
-// A parameter cannot be cast to an integer, but it can be compared with one.
-int to_whole(real x, int first) {
-  int found = 0;
-  int bit = 536870912;
-  while (bit > 0) {
-    if (found + bit < x + 0.5) found += bit;
-    bit = bit %/% 2;
-  }
-  return found + first;
-}
-array[] int to_whole(vector x, int first) {
-  array[rows(x)] int y;
-  for (i in 1:rows(x)) y[i] = to_whole(x[i], first);
-  return y;
-}""",
-    "rows_of": """
-array[] vector rows_of(matrix x) {
-  array[rows(x)] vector[cols(x)] y;
-  for (i in 1:rows(x)) y[i] = x[i]';
-  return y;
-}""",
-    "wall": """
-real wall(real gap) {
-  return gap >= 0 ? 0.0 : negative_infinity();
-}""",
 }
 
 
@@ -154,7 +136,7 @@ def stan_data(cell: Cell) -> dict[str, object]:
     return data
 
 
-def scored_steps(program: Program) -> list[Draw | Observe | Factor]:
+def scored_steps(program: Program) -> list[Scored]:
     return [step for step in program.steps if not isinstance(step, Define)]
 
 
@@ -174,7 +156,7 @@ def stan_source(program: Program, weighted: bool = False) -> str:
         if statement := printer.statement(step):
             statements.append(f"if (Weight[{scored}]) {statement}" if weighted else statement)
     blocks = {"data": data, "parameters": parameters, "model": statements}
-    functions = helpers_used("\n".join(parameters + statements), _HELPERS)
+    functions = helpers_used("\n".join(parameters + statements), HELPERS)
     blocks = ({"functions": functions} if functions else {}) | blocks
     printed = [f"{name} {{\n{textwrap.indent('\n'.join(lines), '  ')}\n}}" for name, lines in blocks.items()]
     return "\n".join([f"// {HEADER}", *printed]) + "\n"
@@ -201,6 +183,23 @@ def _size(size: Size) -> str:
             return " + ".join(map(_size, parts)) if op == "+" else " * ".join(f"({_size(part)})" for part in parts)
 
 
+def _local_type(shape: Shape) -> str:
+    kinds = ("real", "vector[{}]", "matrix[{}, {}]") if shape.kind == "real" else ("int", "array[{}] int")
+    return kinds[shape.rank].format(*(_size(axis.size) for axis in shape.axes))
+
+
+def _rows(shape: Shape) -> str:
+    size = shape.axes[0].size
+    return f"size({size.name})" if isinstance(size, Extent) and shape.kind != "real" else _size(size)
+
+
+def _goes_by_row(value: Expr, dist: Distribution) -> bool:
+    """Whether Stan's density must be given one outcome at a time."""
+    pairs = zip(family_of(dist).arguments.values(), dist.args, strict=True)
+    has_rows = any(argument.by_row and arg.shape.rank == 2 for argument, arg in pairs)
+    return has_rows or (dist.family in _ONE_AT_A_TIME and value.shape.rank > 0)
+
+
 class _Printer:
     def __init__(self, program: Program) -> None:
         self.inputs = {entry.name for entry in program.inputs}
@@ -222,12 +221,16 @@ class _Printer:
         return substitute(expr, {name: self._inlined(self.definitions[name]) for name in defined})
 
     def definition(self, step: Define) -> str:
-        sizes = [_size(axis.size) for axis in step.expr.shape.axes]
-        kind = ("real", "vector[{}]", "matrix[{}, {}]")[len(sizes)].format(*sizes)
-        return f"{kind} {step.name} = {self(step.expr)};"
+        return f"{_local_type(Shape(step.expr.shape.axes))} {step.name} = {self(step.expr)};"
 
-    def statement(self, step: Draw | Observe | Factor) -> str:
+    def statement(self, step: Scored) -> str:
         match step:
+            case Draw(name, _, prior) if _goes_by_row(value := Name(name, declared=shape_of_step(step)), prior):
+                return self._by_row([Component(_ZERO, value, prior)])
+            case Observe(_, value, dist, _, False) if _goes_by_row(value, dist):
+                return self._by_row([Component(_ZERO, value, dist)])
+            case Mix(_, components):
+                return self._by_row(components)
             case Draw(name, size, prior):
                 density = self._density(Name(name, declared=shape_of_step(step)), prior)
                 # Stan checks the arguments of an empty vector too, and a pinned scale may be zero.
@@ -237,6 +240,38 @@ class _Printer:
                 return f"target += {'-' if subtracted else ''}{self._density(value, dist)};"
             case Factor(_, expr):
                 return f"target += {self(expr)};"
+
+    def _by_row(self, components: Sequence[Component]) -> str:
+        """A loop over the outcomes. Its own names start with a capital, and what does not change is computed first."""
+        names: dict[Expr, str] = {}
+        lines: list[str] = []
+
+        def in_row(expr: Expr, axes: int = 0) -> Expr:
+            if isinstance(expr, Apply) and expr not in names:
+                names[expr] = f"Value{len(names) + 1}"
+                lines.append(f"{_local_type(expr.shape)} {names[expr]} = {self(expr)};")
+            turned = "'" if expr.shape.rank == 2 and expr.shape.kind == "real" else ""
+            return Name((names.get(expr) or self(expr)) + (f"[Row]{turned}" if expr.shape.rank > axes else ""))
+
+        def density(value: Expr, dist: Distribution) -> str:
+            family = family_of(dist)
+            args = [in_row(arg, each.axes) for each, arg in zip(family.arguments.values(), dist.args, strict=True)]
+            return filled(DISTRIBUTIONS[dist.family], args, self, x=self(in_row(value, family.multivariate)), n="")
+
+        weights = [self(in_row(each.log_weight)) for each in components]
+        densities = [each.dist and density(each.value, each.dist) for each in components]
+        body = [f"target += {densities[0]};"]
+        if weights != [self(_ZERO)] or not densities[0]:
+            body = [f"vector[{len(weights)}] Parts = [{', '.join(weights)}]';"]
+            body += [f"if (!is_inf(Parts[{k}])) Parts[{k}] += {text};" for k, text in enumerate(densities, 1) if text]
+            body += ["target += log_sum_exp(Parts);"]
+        value, is_vector = (
+            components[0].value,
+            any(each.dist and family_of(each.dist).multivariate for each in components),
+        )
+        if value.shape.rank > is_vector:
+            body = [f"for (Row in 1:{_rows(value.shape)}) {{", *(f"  {line}" for line in body), "}"]
+        return "\n".join(["{", *(f"  {line}" for line in (*lines, *body)), "}"])
 
     def _density(self, value: Expr, dist: Distribution) -> str:
         rank = value.shape.rank
@@ -287,11 +322,19 @@ class _Printer:
                 for part in reversed(earlier):
                     text = f"append_row({part}, {text})"
                 return text
-            case "inc_beta", args if any(ranks):
-                size = _size(expr.shape.axes[0].size)
-                vectors = [self(a) if r else f"rep_vector({self(a)}, {size})" for a, r in zip(args, ranks, strict=True)]
-                return f"inc_betas({', '.join(vectors)})"
+            case (("inc_beta" | "where") as op, args) if any(ranks):
+                alike = ", ".join(self._repeated(arg, expr.shape) for arg in args)
+                return f"{'inc_betas' if op == 'inc_beta' else op}({alike})"
+            case (("cumsum" | "softmax" | "logsumexp") as op, (matrix,)) if ranks == [2]:
+                return f"row_{op}({self(matrix)})"
         return filled(OPERATIONS[expr.op], expr.args, self)
+
+    def _repeated(self, expr: Expr, shape: Shape) -> str:
+        """As a value of this shape, if it is a single number."""
+        if expr.shape.rank == shape.rank:
+            return self(expr)
+        sizes = ", ".join(_size(axis.size) for axis in shape.axes)
+        return f"rep_{'vector' if shape.rank == 1 else 'matrix'}({self(expr)}, {sizes})"
 
     def _column(self, items: tuple[Expr, ...]) -> str:
         return f"[{', '.join(map(self, items))}]'"

@@ -16,7 +16,7 @@ from crossbayes.inference.search.starts import Terrain, approached, beside
 from crossbayes.models.ir.model import Deterministic, Hypothesis, Parameter
 from crossbayes.models.ir.program import Cell
 from crossbayes.models.language.expressions import Apply, Expr, Name, walk
-from crossbayes.models.language.laws import family_of
+from crossbayes.models.language.laws import family_of, is_compound
 
 _PILOT = 4
 _NEAR_A_CLIFF = 16.0  # in the log, below the mode
@@ -24,7 +24,7 @@ _POOL, _HIGHEST, _FROM_PRIOR, _AROUND = 256, 8, 12, 4  # starts for each data se
 
 
 def invites_modes(hypothesis: Hypothesis) -> bool:
-    """Unless the likelihoods have light tails, and every argument is monotone in each parameter by itself."""
+    """Unless the likelihoods are plain and light-tailed, and every argument is monotone in each parameter."""
     model = hypothesis.model
 
     def uses(expr: Expr) -> Counter[str]:
@@ -41,7 +41,10 @@ def invites_modes(hypothesis: Hypothesis) -> bool:
 
     dists = [*model.likelihoods.values(), *(parameter.prior for parameter in model.parameters.values())]
     repeated = any(count > 1 for dist in dists for expr in dist.expressions for count in uses(expr).values())
-    return repeated or any(family_of(dist).decay == "heavy" for dist in model.likelihoods.values())
+    return repeated or any(
+        is_compound(dist) or family_of(dist).decay == "heavy" or family_of(dist).support.circle
+        for dist in model.likelihoods.values()
+    )
 
 
 def with_more_modes(cell: Cell, peaks: Peaks, which: Array, invited: bool) -> Array:

@@ -12,7 +12,7 @@ from crossbayes.backends.reference.interpreter import Interpreter, parameters_at
 from crossbayes.backends.reference.prior import draw_in_cell, elements_of
 from crossbayes.evidence.modes import Densities, climb, holding
 from crossbayes.models.ir.coordinates import unconstrain
-from crossbayes.models.ir.program import Cell, Define, Observe
+from crossbayes.models.ir.program import Cell, Define
 from crossbayes.models.language.evaluate import batch_of, evaluate
 from crossbayes.models.language.expressions import Distribution, Expr, Name, names_in
 from crossbayes.models.language.families import Role
@@ -106,7 +106,7 @@ class Terrain:
 
     @cached_property
     def _observed(self) -> list[Distribution]:
-        return [step.dist for step in self.cell.program.steps if isinstance(step, Observe)]
+        return [dist for _, dist in self.cell.program.observations]
 
     def _read_by(self, exprs: list[Expr]) -> set[str]:
         read = set(names_in(*exprs))
@@ -126,7 +126,7 @@ class Terrain:
 
     def _outcomes(self) -> list[Array]:
         given = batch_of(self.cell.inputs) | self.cell.sets
-        values = (step.value for step in self.cell.program.steps if isinstance(step, Observe))
+        values = dict.fromkeys(value for value, _ in self.cell.program.observations)
         return [given[value.id] for value in values if isinstance(value, Name) and value.id in given]
 
     @cached_property

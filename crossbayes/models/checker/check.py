@@ -8,10 +8,11 @@ from crossbayes.arrays import Array
 from crossbayes.errors import StudyError, listing
 from crossbayes.models import limits
 from crossbayes.models.checker.constraints import split_constraint
+from crossbayes.models.checker.observations import check_observations, check_same_censoring, check_same_zeros
 from crossbayes.models.checker.propriety import check_improper_priors, check_posterior_exists
 from crossbayes.models.checker.scope import Scope
 from crossbayes.models.checker.unused import with_unused_idle
-from crossbayes.models.checker.validity import check_arguments, check_observations
+from crossbayes.models.checker.validity import check_arguments
 from crossbayes.models.ir.finite_states import check_state_count
 from crossbayes.models.ir.model import CheckedModel, Deterministic, Hypothesis, TypedModel
 from crossbayes.models.language.expressions import Expr, Law, Name, names_in, names_outside
@@ -43,6 +44,8 @@ def check_model(written: WrittenModel, data: Mapping[str, Array | Labels]) -> Ch
     typed = type_model(written, data)
     hypotheses, values = typed.hypotheses, typed.values
     _check_same_observations(hypotheses)
+    check_same_censoring(hypotheses, values)
+    check_same_zeros(hypotheses, values)
     check_improper_priors(hypotheses)
     for hypothesis in hypotheses:
         _check_size(hypothesis)

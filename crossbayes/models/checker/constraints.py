@@ -11,7 +11,7 @@ from crossbayes.models.checker.scope import Scope
 from crossbayes.models.ir.finite_states import possible_values
 from crossbayes.models.ir.model import Parameter, TypedModel
 from crossbayes.models.language.evaluate import evaluate_once
-from crossbayes.models.language.expressions import COMPARISONS, Apply, Expr, Name, Number, call, text_of, walk
+from crossbayes.models.language.expressions import COMPARISONS, Apply, Expr, Name, Number, Ordered, call, text_of, walk
 from crossbayes.models.language.laws import support_of
 
 type Pins = dict[str, dict[int, float]]
@@ -37,6 +37,7 @@ def split_constraint(constraint: Expr | None, scope: Scope, model: TypedModel) -
             regions.append(without_links(part, model))
     for name, pinned in pins.items():
         _check_simplex(model.parameters[name], pinned, constraint)
+        _check_ordered(model.parameters[name], pinned, constraint)
     return pins, (Apply("and", tuple(regions), regions[0].at) if len(regions) > 1 else next(iter(regions), None))
 
 
@@ -155,3 +156,14 @@ def _check_simplex(parameter: Parameter, pinned: dict[int, float], constraint: E
         raise StudyError(cause, "Change the values.", constraint.at if constraint else None)
     if free == 1 or left <= 1e-9:
         pinned |= {i: max(left, 0.0) / free for i in range(parameter.shape.size) if i not in pinned}
+
+
+def _check_ordered(parameter: Parameter, pinned: dict[int, float], constraint: Expr | None) -> None:
+    if not isinstance(parameter.prior, Ordered):
+        return
+    name, at = parameter.name, constraint.at if constraint else None
+    if len(pinned) < parameter.shape.size:
+        cure = f"Fix all of it; or leave Ordered out, and add {name}[:-1] < {name}[1:] to each hypothesis."
+        raise StudyError(f"{name} is Ordered, so it cannot be fixed in part.", cure, at)
+    if (np.diff([pinned[i] for i in sorted(pinned)]) < 0).any():
+        raise StudyError(f"{name} is Ordered, but is fixed at values that decrease.", "Change the values.", at)

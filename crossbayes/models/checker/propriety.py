@@ -9,9 +9,16 @@ from crossbayes.errors import StudyError, listing
 from crossbayes.models.checker.unused import in_use
 from crossbayes.models.ir.model import Deterministic, Hypothesis, Parameter, TypedModel
 from crossbayes.models.language.evaluate import evaluate_once
-from crossbayes.models.language.expressions import Name, Number, text_of
+from crossbayes.models.language.expressions import Law, Mixture, Name, Number, text_of
 from crossbayes.models.language.families import REAL_LINE, Family
-from crossbayes.models.language.laws import arguments_as, is_infinite, location_and_scale, support_of
+from crossbayes.models.language.laws import (
+    arguments_as,
+    is_compound,
+    is_infinite,
+    layers,
+    location_and_scale,
+    support_of,
+)
 
 _NO_SPREAD = 1e-12  # relative to the values: less than this is what subtraction leaves behind
 
@@ -34,6 +41,21 @@ def check_improper_priors(hypotheses: tuple[Hypothesis, ...]) -> None:
             if name not in in_use(hypothesis) and hypothesis.free_elements(name):
                 cause = f"{opening} and does not affect the data under {hypothesis.name}, so it has no posterior."
                 raise StudyError(cause, f"Remove it. Or: {cure}", parameter.prior.at)
+            if hypothesis.free_elements(name) and _may_go_unread(name, model):
+                cause = f"{opening}, but a mixture can explain the data without it, so it has no posterior."
+                raise StudyError(cause, cure, parameter.prior.at)
+
+
+def _may_go_unread(name: str, model: TypedModel) -> bool:
+    """Whether each likelihood that reads it has a component that does not."""
+
+    def must_read(law: Law) -> bool:
+        mixtures = [layer for layer in layers(law) if isinstance(layer, Mixture)]
+        parts = mixtures[0].components if mixtures and name in model.ancestors(mixtures[0].expressions) else ()
+        return all(map(must_read, parts)) if parts else name in model.ancestors(law.expressions)
+
+    users = [model.likelihoods[observed] for observed in _users(name, model)]
+    return bool(users) and not any(map(must_read, users))
 
 
 def check_posterior_exists(hypothesis: Hypothesis, values: Mapping[str, Array]) -> None:
@@ -62,7 +84,7 @@ def _check_enough_rows(parameter: Parameter, hypothesis: Hypothesis, values: Map
     model = hypothesis.model
     users = _users(parameter.name, model)
     dists = [model.likelihoods[name] for name in users]
-    if not all(arguments_as(dist, "location") for dist in dists):
+    if not all(arguments_as(dist, "location") and not is_compound(dist) for dist in dists):
         return
     locations = model.parameters_in(*(expr for dist in dists for expr in arguments_as(dist, "location")))
     flat = [name for name in locations if _is_flat_location(model.parameters[name].family)]

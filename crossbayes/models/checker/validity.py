@@ -1,4 +1,4 @@
-"""Refuses priors that allow invalid arguments, and data outside a likelihood's support.
+"""Refuses priors that allow invalid arguments.
 
 Arguments are tried at points spread over the whole support of the priors, so every refusal has a counterexample and a
 valid model such as Bernoulli(p * hit + (1 - p) * miss) is never refused for want of a proof.
@@ -11,20 +11,38 @@ import numpy as np
 
 from crossbayes.arrays import Array, Batch
 from crossbayes.errors import StudyError, listing
-from crossbayes.models.checker.scope import check_positions
+from crossbayes.models import limits
+from crossbayes.models.checker.indexing import check_positions
 from crossbayes.models.ir.finite_states import possible_values
 from crossbayes.models.ir.model import Deterministic, Hypothesis, Parameter, TypedModel
 from crossbayes.models.language.evaluate import batch_of, evaluate, evaluate_once
-from crossbayes.models.language.expressions import COMPARISONS, Apply, Expr, Law, text_of, walk
+from crossbayes.models.language.expressions import (
+    COMPARISONS,
+    Apply,
+    Expr,
+    ExtraZeros,
+    Law,
+    Mixture,
+    Name,
+    Ordered,
+    Truncated,
+    call,
+    text_of,
+    walk,
+)
 from crossbayes.models.language.families import Domain
+from crossbayes.models.language.guards import guarded
 from crossbayes.models.language.kernels import cholesky
 from crossbayes.models.language.laws import (
     arguments_as,
     arguments_of,
     cuts_of,
     family_of,
+    is_compound,
     is_infinite,
+    layers,
     lists_its_values,
+    plain_laws,
     support_of,
     walls_of,
 )
@@ -39,6 +57,8 @@ _DOMAINS: dict[Domain, tuple[str, str]] = {
     "count": ("a whole number, zero or more", "Use counts, or a finite prior on whole numbers."),
     "simplex": ("probabilities that sum to 1", "Divide by the sum, or use a Dirichlet prior."),
     "weights": ("zero or more, and not all zero", "Correct the weights."),
+    "increasing": ("increasing", "Give them a prior such as Ordered(Normal(0, 2))."),
+    "chance above zero": ("above 0 and at most 1", "Use a Beta prior, or write expit(...)."),
     "covariance": ("symmetric and positive definite", "Keep variances positive and correlations between -1 and 1."),
 }
 
@@ -122,6 +142,8 @@ def _across_support(
     if parameter.family.dependence == "shares" and len(pins) < size[0]:
         points[list(pins)] = 0
         points *= (1 - sum(pins.values())) / points.sum(axis=0)
+    if isinstance(parameter.prior, Ordered):
+        points = np.sort(points, axis=0)
     for element, value in pins.items():
         points[element] = value
     return points if parameter.shape.dims else points[0]
@@ -135,20 +157,23 @@ def _check_random_positions(exprs: tuple[Expr, ...], model: TypedModel, batch: B
 
 def _invalid(domain: Domain, value: Array, undefined: Array, smooth: bool) -> Array:
     """Where the value is surely wrong. If it varies smoothly, an overflow or underflow at some points is not."""
-    broken = ~np.isfinite(value) | ((value == 0) & (domain == "positive"))
+    broken = ~np.isfinite(value) | ((value == 0) & (domain in ("positive", "chance above zero")))
     wrong = undefined | (broken.all(axis=-1, keepdims=True) if smooth else broken)
     with np.errstate(all="ignore"):
         match domain:
             case "positive" | "nonnegative":
                 return wrong | (value < 0)
-            case "probability":
+            case "probability" | "chance above zero":
                 return wrong | (value < -_SLACK) | (value > 1 + _SLACK)
             case "count":
                 return wrong | (value < 0) | (np.abs(value - np.rint(value)) > _SLACK)
             case "simplex":
-                return wrong | (value < -_SLACK) | (np.abs(value.sum(axis=0) - 1) > _SLACK)
+                return wrong | (value < -_SLACK) | (np.abs(value.sum(axis=-2, keepdims=True) - 1) > _SLACK)
             case "weights":
                 return wrong | (value < 0) | (value.sum(axis=0) == 0)
+            case "increasing":
+                steps = np.diff(value, axis=0)
+                return wrong | ((steps < 0) | (steps == 0).all(axis=-1, keepdims=True)).any(axis=0)
             case "real" | "values":
                 return wrong
             case "covariance":
@@ -162,20 +187,32 @@ def _invalid(domain: Domain, value: Array, undefined: Array, smooth: bool) -> Ar
 
 
 def _undefined(expr: Expr, model: TypedModel, batch: Batch) -> Array:
-    """The points at which a log, root or power inside the expression has no value."""
-    derived = (model.definitions[name] for name in model.ancestors([expr], through_priors=False))
-    found = np.zeros(1, dtype=bool)
-    for root in (expr, *(entry.expr for entry in derived if isinstance(entry, Deterministic))):
-        for node in walk(root):
-            if isinstance(node, Apply) and not node.function.defined:
-                wrong = np.isnan(evaluate(node, batch)) & np.isfinite(evaluate(node.args[0], batch))
+    """The points at which a log, root, power or factor inside the expression has no value, in a branch that counts."""
+    meanings = {name: entry.expr for name, entry in model.definitions.items() if isinstance(entry, Deterministic)}
+    found, pending, seen = np.zeros(1, dtype=bool), [expr], set[str]()
+    while pending:
+        for count, node in enumerate(walk(guarded(pending.pop(), meanings))):
+            if count > 10 * limits.EXPRESSION_NODES:
+                raise StudyError(
+                    "The uses of `where` are nested too deeply.", "Index a list of cases instead.", expr.at
+                )
+            if isinstance(node, Name) and node.id in meanings and node.id not in seen:
+                seen.add(node.id)
+                pending.append(meanings[node.id])
+            elif isinstance(node, Apply) and (node.op == "cholesky" or not node.function.defined):
+                given = evaluate(node.args[0], batch)
+                wrong = (
+                    _invalid("covariance", given, np.zeros(1, dtype=bool), smooth=given.shape[-1] > 1)
+                    if node.op == "cholesky"
+                    else np.isnan(evaluate(node, batch)) & np.isfinite(given)
+                )
                 found = found | wrong.reshape(-1, wrong.shape[-1]).any(axis=0)
     return found
 
 
 def _check_distribution(name: str, dist: Law, hypothesis: Hypothesis, batch: Batch, inside: Array) -> None:
     model = hypothesis.model
-    for key, expr, domain in _requirements(dist):
+    for owner, key, expr, domain in _requirements(dist):
         involved = sorted(model.parameters_in(expr))
         free = [parent for parent in involved if hypothesis.free_elements(parent)]
         smooth = any(not model.parameters[parent].family.finite for parent in free)
@@ -188,7 +225,7 @@ def _check_distribution(name: str, dist: Law, hypothesis: Hypothesis, batch: Bat
         needed, cure = _DOMAINS[domain]
         if key == "width":
             needed, cure = "positive", "Keep the lower bound below the upper one."
-        cause = f"The {key} of {name}'s {dist.base.family}, {text_of(expr)}, must be {needed}"
+        cause = f"The {key} of {name}'s {owner}, {text_of(expr)}, must be {needed}"
         pinned = [parent for parent in involved if parent in hypothesis.pins]
         if pinned and example == 0 and name in model.parameters:
             cause += f", but {hypothesis.name} fixes {listing(pinned)} so that it is 0, where {name} has no density."
@@ -208,50 +245,32 @@ def _check_distribution(name: str, dist: Law, hypothesis: Hypothesis, batch: Bat
             raise StudyError(f"The values of {name}'s prior repeat.", "List each once, with its total weight.", dist.at)
 
 
-def _requirements(dist: Law) -> Iterator[tuple[str, Expr, Domain]]:
-    family = family_of(dist)
-    for key, expr in arguments_of(dist).items():
+def _requirements(law: Law) -> Iterator[tuple[str, str, Expr, Domain]]:
+    """For each argument: the distribution that it belongs to, what it is called, and where it must lie."""
+    for dist in plain_laws(law):
+        yield from ((dist.base.family, *each) for each in _plain_requirements(dist))
+    for layer in layers(law):
+        match layer:
+            case ExtraZeros(_, p):
+                yield layer.name, "chance of zero", p, "probability"
+            case Mixture(weights):
+                by_row = call("transpose", weights) if weights.shape.rank == 2 else weights
+                yield "Mixture", "weights", by_row, "simplex"
+            case Truncated(_, lower, upper) if is_compound(layer):
+                yield from (("Truncated", "bound", bound, "real") for bound in (lower, upper) if bound)
+                if lower and upper:
+                    yield "Truncated", "width", call("-", upper, lower), "nonnegative"
+
+
+def _plain_requirements(dist: Law) -> Iterator[tuple[str, Expr, Domain]]:
+    family, arguments = family_of(dist), arguments_of(dist)
+    for key, expr in arguments.items():
         yield key, expr, family.arguments[key].domain
+    for part in ("successes", "n") if "population" in arguments else ():
+        yield f"population less the {part}", call("-", arguments["population"], arguments[part]), "count"
     for bound in chain(*cuts_of(dist)):
         yield "bound", bound, "real"
     if any(walls_of(dist)):
         lower, upper = support_of(dist)
         if not (is_infinite(lower) or is_infinite(upper)):
             yield "width", Apply("-", (upper, lower)), "nonnegative" if family.discrete else "positive"
-
-
-def check_observations(model: TypedModel, values: Mapping[str, Array]) -> None:
-    for name, dist in model.likelihoods.items():
-        for wrong, needed in _observation_faults(name, dist, model, values):
-            if wrong.any():
-                index = tuple(np.argwhere(wrong)[0])
-                shown = listing(f"{x:.15g}" for x in np.ravel(values[name][index]))
-                row = f" in row {index[0] + 1}" if index else ""
-                cause = f"{name} is {shown}{row}, which {text_of(dist)} cannot produce."
-                raise StudyError(cause, f"It needs {needed}. Correct the data or choose another likelihood.", dist.at)
-
-
-def _observation_faults(
-    name: str, dist: Law, model: TypedModel, values: Mapping[str, Array]
-) -> Iterator[tuple[Array, str]]:
-    observed, family = values[name], family_of(dist)
-    if family.discrete:
-        yield observed != np.rint(observed), "whole numbers"
-    if family.support.open:
-        yield observed <= family.support.lower, f"values above {family.support.lower:g}"
-        yield observed >= family.support.upper, f"values below {family.support.upper:g}"
-    if family.support.outcomes:
-        outcomes = arguments_of(dist)[family.support.outcomes].shape.size
-        yield observed >= outcomes, f"outcomes from 0 to {outcomes - 1}"
-    if family.dependence == "shares":
-        yield np.abs(observed.sum(axis=-1) - 1) > _SLACK, "shares that sum to 1"
-    if family.dependence == "total":
-        yield observed < 0, "counts of 0 or more"
-        for trials in (expr for expr in arguments_as(dist, "trials") if not model.ancestors([expr])):
-            yield observed.sum(axis=-1) != evaluate_once(trials, values), f"a total of {text_of(trials)}"
-        return
-    (least, most), (lowers, uppers) = support_of(dist.base), cuts_of(dist)
-    for lower in (bound for bound in (least, *lowers) if not model.ancestors([bound])):
-        yield observed < evaluate_once(lower, values), f"values of at least {text_of(lower)}"
-    for upper in (bound for bound in (most, *uppers) if not model.ancestors([bound])):
-        yield observed > evaluate_once(upper, values), f"values of at most {text_of(upper)}"

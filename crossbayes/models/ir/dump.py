@@ -2,7 +2,19 @@
 
 from collections.abc import Iterable
 
-from crossbayes.models.ir.program import Define, Draw, Factor, Noise, Observe, Program, Recovery, Step, shape_of_step
+from crossbayes.models.ir.program import (
+    Component,
+    Define,
+    Draw,
+    Factor,
+    Mix,
+    Noise,
+    Observe,
+    Program,
+    Recovery,
+    Step,
+    shape_of_step,
+)
 from crossbayes.models.ir.transforms import Bounded, Simplex, Transform
 from crossbayes.models.language.expressions import Expr, Number, text_of
 from crossbayes.models.language.shapes import Shape
@@ -28,6 +40,11 @@ def _transform(transform: Transform) -> str:
             return "in the simplex"
 
 
+def _component(component: Component) -> str:
+    density = f" with {text_of(component.value)} ~ {text_of(component.dist)}" if component.dist else ""
+    return text_of(component.log_weight) + density
+
+
 def line_of(step: Step | Noise) -> str:
     match step:
         case Draw(_, _, prior, term, transform=transform):
@@ -39,6 +56,8 @@ def line_of(step: Step | Noise) -> str:
             return f"{verb} {text_of(value)}: {_type(value.shape)} ~ {text_of(dist)}  # {term}"
         case Factor(_, expr, term):
             return f"add {text_of(expr)}  # {term}"
+        case Mix(_, components, term):
+            return f"mix {'; '.join(map(_component, components))}  # {term}"
         case Noise():
             return f"noise {_declared(step)}"
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from crossbayes.arrays import Array
 from crossbayes.models.ir.transforms import Transform
-from crossbayes.models.language.expressions import Apply, Distribution, Expr, Name, names_in, walk
+from crossbayes.models.language.expressions import INDICATORS, Apply, Distribution, Expr, Name, names_in, walk
 from crossbayes.models.language.laws import family_of
 from crossbayes.models.language.shapes import SCALAR, Axis, Kind, Shape
 
@@ -87,6 +87,31 @@ class Factor:
 
 
 @dataclass(frozen=True)
+class Component:
+    """A weight, times the density of `value` if there is a `dist`. At a weight of zero, the value is a stand-in."""
+
+    log_weight: Expr
+    value: Expr
+    dist: Distribution | None = None
+
+    @property
+    def expressions(self) -> tuple[Expr, ...]:
+        return (self.log_weight, self.value, *(self.dist.args if self.dist else ()))
+
+    def map(self, change: Callable[[Expr], Expr]) -> "Component":
+        return Component(change(self.log_weight), change(self.value), self.dist and self.dist.map(change))
+
+
+@dataclass(frozen=True)
+class Mix:
+    """Adds, for each outcome, the log of the sum of the components. Some component has an element for each outcome."""
+
+    name: str
+    components: tuple[Component, ...]
+    term: Term
+
+
+@dataclass(frozen=True)
 class Noise:
     """Fresh standard normal numbers, from which a parameter that was integrated out is drawn back."""
 
@@ -94,7 +119,8 @@ class Noise:
     size: Expr | None
 
 
-type Step = Draw | Define | Observe | Factor
+type Scored = Draw | Observe | Factor | Mix
+type Step = Scored | Define
 type Recovery = Noise | Define
 
 
@@ -106,6 +132,8 @@ def expressions_of(step: Step | Noise) -> tuple[Expr, ...]:
             return (value, *dist.args)
         case Define(_, expr) | Factor(_, expr):
             return (expr,)
+        case Mix(_, components):
+            return tuple(expr for component in components for expr in component.expressions)
         case Noise(_, size):
             return () if size is None else (size,)
 
@@ -122,6 +150,8 @@ def map_step[S: Step | Noise](step: S, change: Callable[[Expr], Expr]) -> S:
             changed = Define(name, change(expr))
         case Factor(name, expr, term):
             changed = Factor(name, change(expr), term)
+        case Mix(name, components, term):
+            changed = Mix(name, tuple(component.map(change) for component in components), term)
         case Noise(name, size):
             changed = Noise(name, size and change(size))
     return cast(S, changed)
@@ -136,7 +166,7 @@ def shape_of_step(step: Step | Noise) -> Shape:
             return Shape.at_run_time(name, int(size is not None))
         case Define(name, expr):
             return expr.shape.known_as(name)
-        case Observe() | Factor():
+        case Observe() | Factor() | Mix():
             return SCALAR
 
 
@@ -174,9 +204,22 @@ class Program(_SentToWorkers):
     def smooth(self) -> bool:
         """Whether the density is sure to have no kink and no jump."""
         nodes = (node for step in self.steps for expr in expressions_of(step) for node in walk(expr))
-        dists = [draw.prior for draw in self.draws] + [step.dist for step in self.steps if isinstance(step, Observe)]
+        dists = [draw.prior for draw in self.draws] + [dist for _, dist in self.observations]
         functions = (node.function for node in nodes if isinstance(node, Apply))
         return all(row.smooth for row in functions) and all(family_of(dist).smooth for dist in dists)
+
+    @cached_property
+    def observations(self) -> list[tuple[Expr, Distribution]]:
+        """Each value whose density is taken, other than a draw."""
+        mixed = (each for step in self.steps if isinstance(step, Mix) for each in step.components)
+        plain = [(step.value, step.dist) for step in self.steps if isinstance(step, Observe)]
+        return plain + [(each.value, each.dist) for each in mixed if each.dist]
+
+    @cached_property
+    def jumps(self) -> bool:
+        """Whether a condition on a parameter may make the density jump."""
+        nodes = (node for step in self.steps for expr in expressions_of(step) for node in walk(expr))
+        return any(isinstance(node, Apply) and node.op in INDICATORS and not node.function.smooth for node in nodes)
 
     @cached_property
     def results(self) -> list[str]:

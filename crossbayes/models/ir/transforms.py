@@ -88,7 +88,8 @@ def transform_for(prior: Law) -> Transform:
     """The one that reaches exactly the prior's support."""
     match family_of(prior).dependence:
         case "none" | "gaussian":
-            return Bounded(support_of(prior), narrowed=isinstance(prior, Truncated))
+            # The libraries would wrap an angle around, which leaves its density without an integral.
+            return Bounded(support_of(prior), narrowed=isinstance(prior, Truncated) or family_of(prior).support.circle)
         case "shares":
             return Simplex()
         case "total":

@@ -5,11 +5,12 @@ table of functions, so no pass can forget it or get it out of step.
 """
 
 import json
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from crossbayes.errors import Place
-from crossbayes.models.language.functions import FUNCTIONS, Function
+from crossbayes.models.language.functions import EACH, FUNCTIONS, Function
 from crossbayes.models.language.shapes import SCALAR, Shape
 
 
@@ -114,7 +115,93 @@ class Truncated:
         return Truncated(inner, self.lower and change(self.lower), self.upper and change(self.upper), self.at)
 
 
-type Law = Distribution | Truncated  # whatever a prior or a likelihood may be
+@dataclass(frozen=True)
+class Ordered:
+    """A vector's prior, kept to increasing values and renormalised."""
+
+    inner: "Law"
+    at: Place | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def base(self) -> Distribution:
+        return self.inner.base
+
+    @property
+    def expressions(self) -> tuple[Expr, ...]:
+        return self.inner.expressions
+
+    def map(self, change: Callable[[Expr], Expr]) -> "Ordered":
+        return Ordered(self.inner.map(change), self.at)
+
+
+@dataclass(frozen=True)
+class ExtraZeros:
+    """Zero with the chance `p`, and otherwise from another law: behind a `hurdle`, from its part above zero."""
+
+    inner: "Law"
+    p: Expr
+    hurdle: bool
+    at: Place | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def name(self) -> str:
+        return "Hurdle" if self.hurdle else "ZeroInflated"
+
+    @property
+    def base(self) -> Distribution:
+        return self.inner.base
+
+    @property
+    def expressions(self) -> tuple[Expr, ...]:
+        return (*self.inner.expressions, self.p)
+
+    def map(self, change: Callable[[Expr], Expr]) -> "ExtraZeros":
+        return replace(self, inner=self.inner.map(change), p=change(self.p))
+
+
+@dataclass(frozen=True)
+class Censored:
+    """Of some rows only a range is known. `marks` are data: any of the flags `left` and `right`, and `end`."""
+
+    inner: "Law"
+    marks: tuple[tuple[str, Expr], ...]
+    at: Place | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def base(self) -> Distribution:
+        return self.inner.base
+
+    @property
+    def expressions(self) -> tuple[Expr, ...]:
+        return (*self.inner.expressions, *(mark for _, mark in self.marks))
+
+    def map(self, change: Callable[[Expr], Expr]) -> "Censored":
+        return Censored(self.inner.map(change), tuple((key, change(mark)) for key, mark in self.marks), self.at)
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """Once it is checked, the first axis of `weights` runs over the components, and a second over the rows."""
+
+    weights: Expr
+    components: tuple["Law", ...]
+    at: Place | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def base(self) -> Distribution:
+        """The first component's. All are alike in being counts or not, and in being vectors or not."""
+        return self.components[0].base
+
+    @property
+    def expressions(self) -> tuple[Expr, ...]:
+        return (self.weights, *(expr for component in self.components for expr in component.expressions))
+
+    def map(self, change: Callable[[Expr], Expr]) -> "Mixture":
+        return Mixture(change(self.weights), tuple(component.map(change) for component in self.components), self.at)
+
+
+type Law = Distribution | Truncated | Ordered | ExtraZeros | Censored | Mixture  # a prior or a likelihood
+LAWS = (Distribution, Truncated, Ordered, ExtraZeros, Censored, Mixture)
 
 ARITHMETIC = ("+", "-", "*", "/", "**")
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
@@ -122,7 +209,10 @@ CONNECTIVES = ("and", "or", "not")
 
 PRECEDENCE = {"or": 1, "and": 2, "not": 3, **dict.fromkeys(COMPARISONS, 4)}
 PRECEDENCE |= {"+": 5, "-": 5, "*": 6, "/": 6, "@": 6, "neg": 7, "**": 8}
+PRECEDENCE |= {EACH + op: PRECEDENCE[op] for op in (*COMPARISONS, *CONNECTIVES)}
 ATOMIC = 9
+INDICATORS = tuple(EACH + op for op in (*COMPARISONS, *CONNECTIVES))
+OPEN = Number(math.inf)  # the end of a slice that is left out
 
 
 def call(op: str, *args: Expr | float) -> Apply:
@@ -178,7 +268,7 @@ def operands(expr: Apply, show: Callable[[Expr], str]) -> list[str]:
     """The operands of an operator as text, in parentheses where they need them."""
     texts = []
     for position, arg in enumerate(expr.args):
-        binds_left = position == 0 and expr.op not in ("**", "neg")
+        binds_left = position == 0 and expr.op.removeprefix(EACH) not in ("**", "neg", *COMPARISONS)
         bare = precedence(arg) >= precedence(expr) + (0 if binds_left else 1)
         texts.append(show(arg) if bare else f"({show(arg)})")
     return texts
@@ -192,19 +282,29 @@ def text_of(expr: Expr | Law) -> str:
         case Truncated(inner, lower, upper):
             bounds = [f"{key}={text_of(b)}" for key, b in (("lower", lower), ("upper", upper)) if b is not None]
             return f"Truncated({text_of(inner)}, {', '.join(bounds)})"
+        case Ordered(inner):
+            return f"Ordered({text_of(inner)})"
+        case ExtraZeros(inner, p):
+            return f"{expr.name}({text_of(inner)}, {text_of(p)})"
+        case Censored(inner, marks):
+            return f"Censored({text_of(inner)}, {', '.join(f'{key}={text_of(mark)}' for key, mark in marks)})"
+        case Mixture(weights, components):
+            return f"Mixture({text_of(weights)}, [{', '.join(map(text_of, components))}])"
         case Number(value):
             return repr(value).removesuffix(".0")
         case Name(name):
             return name
         case Label(text):
             return json.dumps(text, ensure_ascii=False)
-        case Apply("neg" | "not" as op):
+        case Apply(op, (_,)) if op in PRECEDENCE and op.removeprefix(EACH) in ("neg", "not"):
             return ("-" if op == "neg" else "not ") + operands(expr, text_of)[0]
         case Apply(op) if op in PRECEDENCE:
-            return f" {op} ".join(operands(expr, text_of))
-        case Apply("index", (base, position)):
+            return f" {op.removeprefix(EACH)} ".join(operands(expr, text_of))
+        case Apply("index" | "element", (base, *positions)):
             shown = text_of(base) if precedence(base) == ATOMIC else f"({text_of(base)})"
-            return f"{shown}[{text_of(position)}]"
+            return f"{shown}[{', '.join(map(text_of, positions))}]"
+        case Apply("slice", (*ends, step)):
+            return ":".join("" if end == OPEN else text_of(end) for end in (ends if step == OPEN else [*ends, step]))
         case Apply("list", args):
             return f"[{', '.join(map(text_of, args))}]"
         case Apply(op, args):

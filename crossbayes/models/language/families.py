@@ -12,7 +12,17 @@ from crossbayes.models.language.expressions import call
 from crossbayes.models.language.tail_formulas import LogTails
 
 type Domain = Literal[
-    "real", "positive", "nonnegative", "probability", "count", "simplex", "weights", "values", "covariance"
+    "real",
+    "positive",
+    "nonnegative",
+    "probability",
+    "count",
+    "simplex",
+    "weights",
+    "values",
+    "covariance",
+    "increasing",
+    "chance above zero",
 ]
 type Role = Literal[
     "location", "log location", "scale", "log scale", "rate", "mean", "shape", "trials", "chance", "bound", "value"
@@ -25,21 +35,23 @@ class Argument:
 
     A "shape" is a shape parameter, such as degrees of freedom, and a "chance" a probability or its log odds.
 
-    `axes` counts those that describe one outcome, and so never run over rows of data. Along them, an argument that
-    `repeats` may be given as a single number.
+    `axes` counts those that describe one outcome. Along them, an argument that `repeats` may be given as a single
+    number. One that goes `by_row` may, in a likelihood, be a matrix with a row for each outcome.
     """
 
     domain: Domain
     role: Role
     axes: int = 0
     repeats: bool = False
+    by_row: bool = False
 
 
 @dataclass(frozen=True)
 class Support:
     """Where each element of an outcome lies. An end is a number, or the argument that gives it.
 
-    Data may not lie on an `open` end. With an `outcomes` argument, there is one outcome for each of its elements.
+    Data may not lie on an `open` end. With an `outcomes` argument, there is one outcome for each of its elements, or
+    with `gaps` for each stretch that they mark off. On a `circle`, data may be given in any turn.
     """
 
     lower: float | str
@@ -47,6 +59,8 @@ class Support:
     discrete: bool = False
     open: bool = False
     outcomes: str | None = None
+    gaps: bool = False
+    circle: bool = False
 
 
 REAL_LINE = Support(-math.inf, math.inf)
@@ -74,6 +88,7 @@ class Family:
     with_logit: str | None = None  # the same family with log odds in place of its last argument
     # The family of the sufficient statistic that the collapse pass puts in place of many rows.
     collapses_to: Literal["Normal", "Poisson", "Binomial", "BinomialLogit"] | None = None
+    latent: str | None = None  # an ordinal outcome is the stretch between cutpoints into which this family's draw falls
     internal: bool = False  # only the passes write it
 
     @property
@@ -97,13 +112,13 @@ class Family:
     @property
     def printed(self) -> bool:
         """Whether backends see it. The passes write the others in terms of these."""
-        return self.support != LISTED_VALUES and not self.power
+        return self.support != LISTED_VALUES and not self.power and not self.latent
 
 
 _LOCATION, _SCALE, _RATE = Argument("real", "location"), Argument("positive", "scale"), Argument("positive", "rate")
 _SHAPE, _BOUND = Argument("positive", "shape"), Argument("real", "bound")
 _TRIALS, _CHANCE, _LOGIT = Argument("count", "trials"), Argument("probability", "chance"), Argument("real", "chance")
-_CHANCES = Argument("simplex", "chance", axes=1)
+_CHANCES = Argument("simplex", "chance", axes=1, by_row=True)
 
 
 def _family(
@@ -121,6 +136,12 @@ def _located(decay: Literal["light", "heavy"], log_tails: LogTails, /, **more: A
 
 def _half(decay: Literal["light", "heavy"], log_tails: LogTails, /, **more: Any) -> Family:
     return _family(NONNEGATIVE, decay, log_tails, **more, scale=_SCALE, noncentring="linear", dense_at_zero=True)
+
+
+def _ordinal(latent: str) -> Family:
+    support = Support(0.0, math.inf, discrete=True, outcomes="cutpoints", gaps=True)
+    cutpoints = Argument("increasing", "bound", axes=1)
+    return _family(support, "light", None, eta=Argument("real", "chance"), cutpoints=cutpoints, latent=latent)
 
 
 FAMILIES: dict[str, Family] = {
@@ -142,6 +163,22 @@ FAMILIES: dict[str, Family] = {
                 ),
             )
         ),
+    ),
+    "SkewNormal": _family(
+        REAL_LINE, "light", None, loc=_LOCATION, scale=_SCALE, shape=Argument("real", "shape"), noncentring="linear"
+    ),
+    # Neither of its two widths scales it alone.
+    "ExGaussian": _family(REAL_LINE, "light", tails.ex_gaussian, loc=_LOCATION, scale=_SHAPE, tau=_SHAPE),
+    "VonMises": _family(
+        Support(-math.pi, math.pi, circle=True), "light", None, loc=Argument("real", "mean"), concentration=_RATE
+    ),
+    "Wald": _family(POSITIVE, "light", tails.wald, mean=Argument("positive", "mean"), shape=_RATE),
+    "Pareto": _family(
+        Support("minimum", math.inf),
+        "heavy",
+        lambda x, minimum, shape: tails.given_the_upper(call("*", shape, tails.log_of("/", minimum, x))),
+        minimum=Argument("positive", "bound"),
+        shape=_RATE,
     ),
     "HalfNormal": _half("light", tails.folded(tails.normal)),
     "HalfCauchy": _half("heavy", tails.folded(tails.cauchy)),
@@ -189,7 +226,7 @@ FAMILIES: dict[str, Family] = {
         REAL_LINE,
         "light",
         None,
-        loc=Argument("real", "location", axes=1, repeats=True),
+        loc=Argument("real", "location", axes=1, repeats=True, by_row=True),
         cov=Argument("covariance", "scale", axes=2),
         dependence="gaussian",
         noncentring="cholesky",
@@ -210,6 +247,17 @@ FAMILIES: dict[str, Family] = {
     "NegativeBinomial": _family(
         COUNTS, "light", tails.negative_binomial, mean=Argument("positive", "mean"), shape=_SHAPE
     ),
+    "Geometric": _family(
+        COUNTS,
+        "light",
+        lambda k, p: tails.given_the_upper(call("*", call("+", k, 1), call("log1p", call("neg", p)))),
+        p=Argument("chance above zero", "chance"),
+    ),
+    "Hypergeometric": _family(
+        UP_TO_N, "light", None, population=Argument("count", "shape"), successes=Argument("count", "shape"), n=_TRIALS
+    ),
+    "OrderedLogistic": _ordinal("Logistic"),
+    "OrderedProbit": _ordinal("Normal"),
     "Categorical": _family(Support(0.0, math.inf, discrete=True, outcomes="p"), "light", None, p=_CHANCES),
     "Discrete": _family(
         LISTED_VALUES,

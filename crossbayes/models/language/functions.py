@@ -54,6 +54,7 @@ class Function:
     arguments: str = "x"  # as a message shows them; one that ends in ... takes any number
     of_data: bool = False
     printed: bool = True
+    harmless: float = 0.5  # an argument at which it has a value and a slope
 
     @property
     def elementwise(self) -> bool:
@@ -79,6 +80,13 @@ def _arithmetic(value: Callable[..., Any], range_: Callable[..., Range]) -> Func
     return _each(value, range_, smooth=True, monotone=True, written="by sign")
 
 
+def _extreme(value: Callable[..., Any], of_two: Callable[[float, float], float]) -> Function:
+    def range_(a: Range, b: Range) -> Range:
+        return of_two(a[0], b[0]), of_two(a[1], b[1])
+
+    return _each(value, range_, smooth=False, monotone=True, arguments="a, b")
+
+
 def _summary(rule: ShapeRule, value: Callable[..., Any], range_: Callable[..., Range], *, monotone: bool) -> Function:
     return Function(rule=rule, value=value, range=range_, smooth=True, monotone=monotone)
 
@@ -92,6 +100,11 @@ def _of_data(value: Callable[..., Any], arguments: str) -> Function:
     return replace(row, arguments=arguments, of_data=True, printed=False)
 
 
+def _notation() -> Function:
+    row = _arranging(rules.ONE_NUMBER, NotImplementedError, ranges.unknown)
+    return replace(row, written="by sign", printed=False)
+
+
 def _condition(rule: ShapeRule, value: Callable[..., Any]) -> Function:
     row = Function(rule=rule, value=value, range=ranges.unknown, smooth=False, monotone=False, exact=True)
     return replace(row, kind="truth", written="by sign", printed=False)
@@ -100,6 +113,18 @@ def _condition(rule: ShapeRule, value: Callable[..., Any]) -> Function:
 def _comparison(test: Callable[..., Any]) -> Function:
     """It holds of a vector if it holds of every element."""
     return _condition(rules.ONE_FROM_ALIKE, everywhere(test))
+
+
+def _indicator(test: Callable[..., Any], *, smooth: bool = True) -> Function:
+    """A condition as a number, 1 where it holds and 0 elsewhere."""
+    return _each(
+        lambda *args: 1.0 * test(*args),
+        lambda *args: (0, 1),
+        smooth=smooth,
+        monotone=False,
+        exact=True,
+        written="by sign",
+    )
 
 
 def _internal(
@@ -112,6 +137,16 @@ def _internal(
 ) -> Function:
     return Function(rule=rule, value=value, range=range_, smooth=smooth, monotone=False, written="internally", **traits)
 
+
+EACH = "each "  # before a comparison or a connective that gives a number for each element
+_TESTS = {
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+    "==": np.equal,
+    "!=": np.not_equal,
+}
 
 FUNCTIONS: dict[str, Function] = {
     "+": _arithmetic(operator.add, lambda a, b: (a[0] + b[0], a[1] + b[1])),
@@ -133,6 +168,30 @@ FUNCTIONS: dict[str, Function] = {
     "logit": _increasing(special("logit"), special("expit"), EVERYTHING, saturates=False, defined=False),
     "Phi": _increasing(special("ndtr"), special("ndtri"), (0, 1), saturates=True),
     "tanh": _increasing(np.tanh, math.atanh, (-1, 1), saturates=True),
+    "expm1": _increasing(np.expm1, np.log1p, (-1, math.inf), saturates=True),
+    "softplus": _increasing(
+        lambda x: np.logaddexp(0, x), lambda y: y + math.log(-math.expm1(-y)), NOT_NEGATIVE, saturates=True
+    ),
+    "sin": _each(np.sin, lambda x: (-1, 1), smooth=True, monotone=False),
+    "cos": _each(np.cos, lambda x: (-1, 1), smooth=True, monotone=False),
+    "lgamma": _each(special("gammaln"), ranges.unknown, smooth=True, monotone=False),
+    "maximum": _extreme(np.maximum, max),
+    "minimum": _extreme(np.minimum, min),
+    "where": _each(
+        np.where, lambda c, a, b: ranges.hull(a, b), smooth=True, monotone=True, exact=True, arguments="condition, a, b"
+    ),
+    **{EACH + sign: _indicator(test, smooth=False) for sign, test in _TESTS.items()},
+    EACH + "and": _indicator(np.logical_and),
+    EACH + "or": _indicator(np.logical_or),
+    EACH + "not": _indicator(np.logical_not),
+    "cumsum": _summary(rules.ALONG_EACH_ROW, lambda x: x.cumsum(axis=-2), ranges.of_a_sum, monotone=True),
+    "softmax": _summary(rules.ALONG_EACH_ROW, kernels.softmax, lambda x: (0, 1), monotone=True),
+    "logsumexp": _summary(rules.ONE_FOR_EACH_ROW, kernels.log_sum_exp, lambda x: (x[0], math.inf), monotone=True),
+    "transpose": _arranging(rules.TRANSPOSED, lambda x: x.swapaxes(0, 1), ranges.of_the_first, arguments="matrix"),
+    "cholesky": replace(_summary(rules.SQUARE, kernels.cholesky, ranges.unknown, monotone=False), arguments="matrix"),
+    "covariance": replace(
+        _summary(rules.SCALED, lambda sd, r: r * sd * sd[:, None], ranges.unknown, monotone=True), arguments="sd, R"
+    ),
     "sum": _summary(rules.ONE_NUMBER, kernels.total, ranges.of_a_sum, monotone=True),
     "mean": _summary(rules.ONE_NUMBER, lambda x: flatten(x).mean(axis=0), ranges.of_the_first, monotone=True),
     "std": _summary(rules.ONE_FROM_A_LIST, lambda x: flatten(x).std(axis=0), ranges.not_negative, monotone=False),
@@ -149,6 +208,11 @@ FUNCTIONS: dict[str, Function] = {
     "standardize": _of_data(kernels.standardize, "x"),
     "fitted": _of_data(kernels.fitted, "y, X"),
     "group_means": _of_data(kernels.group_means, "y, group"),
+    "distances": replace(_of_data(kernels.distances, "x"), rule=rules.PAIRS_OF_ROWS),
+    "identity": replace(_of_data(lambda n: np.eye(int(n)), "n"), rule=rules.ONE_NUMBER),
+    # The checker turns these two into `index`: a[i, j], and the i:j between brackets.
+    "element": _notation(),
+    "slice": _notation(),
     "==": _comparison(equal),
     "!=": _condition(rules.ONE_FROM_ALIKE, lambda left, right: ~everywhere(equal)(left, right)),
     "<": _comparison(lambda left, right: (left < right) & ~equal(left, right)),
@@ -160,12 +224,8 @@ FUNCTIONS: dict[str, Function] = {
     "not": _condition(rules.ONE_NUMBER, np.logical_not),
     "max": _internal(lambda x: flatten(x).max(axis=0), smooth=False, rule=rules.ONE_NUMBER, range_=ranges.of_the_first),
     "min": _internal(lambda x: flatten(x).min(axis=0), smooth=False, rule=rules.ONE_NUMBER, range_=ranges.of_the_first),
-    "maximum": _internal(np.maximum, smooth=False, range_=lambda a, b: (max(a[0], b[0]), max(a[1], b[1]))),
-    "minimum": _internal(np.minimum, smooth=False, range_=lambda a, b: (min(a[0], b[0]), min(a[1], b[1]))),
     "floor": _internal(np.floor, smooth=False),
     "flatten": _internal(flatten, smooth=True, rule=rules.JOINED),
-    "transpose": _internal(lambda x: x.swapaxes(0, 1), smooth=True, rule=rules.TRANSPOSED),
-    "cholesky": _internal(kernels.cholesky, smooth=True, rule=rules.LIKE_THE_FIRST),
     "diagonal": _internal(lambda x: np.einsum("iib->ib", x), smooth=True, rule=rules.DIAGONAL),
     # These two only tell a backend that a value is a whole number already.
     "whole": _internal(np.rint, smooth=True, kind="whole"),
@@ -173,8 +233,8 @@ FUNCTIONS: dict[str, Function] = {
     "wall": _internal(lambda x: np.where(x >= 0, 0.0, -np.inf), smooth=False),
     "asinh": _internal(np.arcsinh, smooth=True),
     "atan": _internal(np.arctan, smooth=True),
-    "softplus": _internal(lambda x: np.logaddexp(0, x), smooth=True),
-    "log1mexp": _internal(kernels.log1mexp, smooth=True),
+    "log1mexp": _internal(kernels.log1mexp, smooth=True, harmless=-0.5),
+    "log_weight": _internal(lambda w: np.log(np.maximum(w, 0)), smooth=True),  # whose slope at zero is zero
     "log_Phi": _internal(special("log_ndtr"), smooth=True),
     "probit_logit": _internal(lambda x: special("log_ndtr")(x) - special("log_ndtr")(-x), smooth=True),
     "gamma_p": _internal(special("gammainc"), smooth=True),
@@ -185,7 +245,7 @@ FUNCTIONS: dict[str, Function] = {
 
 NAMED_FUNCTIONS = tuple(name for name, row in FUNCTIONS.items() if row.written == "by name")
 # They turn rows of data into one number.
-REDUCTIONS = tuple(name for name in NAMED_FUNCTIONS if FUNCTIONS[name].rule.rows == "none")
+REDUCTIONS = ("sum", "mean", "std", "sd", "len")
 
 
 def saturates(op: str) -> bool:

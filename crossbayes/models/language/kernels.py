@@ -89,6 +89,16 @@ def log1mexp(x: Array) -> Array:
     return np.where(x > -0.693, np.log(-np.expm1(x)), np.log1p(-np.exp(x)))
 
 
+def log_sum_exp(x: Array) -> Array:
+    """Along each row, of which a vector has one."""
+    return np.logaddexp.reduce(x, axis=-2)
+
+
+def softmax(x: Array) -> Array:
+    shifted = np.exp(x - x.max(axis=-2, keepdims=True))
+    return shifted / shifted.sum(axis=-2, keepdims=True)
+
+
 def one_by_one(function: Callable[..., Array]) -> Callable[..., Array]:
     """Lets a function of data take many data sets."""
 
@@ -112,3 +122,8 @@ def fitted(y: Array, predictors: Array) -> Array:
 def group_means(y: Array, groups: Array) -> Array:
     codes = np.unique(groups, return_inverse=True)[1].ravel()[: len(y)]
     return (np.bincount(codes, y) / np.bincount(codes))[codes]
+
+
+def distances(x: Array) -> Array:
+    """Between numbers, or between the rows of a matrix."""
+    return np.sqrt(sum(np.square(column - column[:, None]) for column in x.reshape(len(x), -1).T))

@@ -1,14 +1,53 @@
 """What follows from the table of families for one prior or likelihood, wrappers included: its arguments and support."""
 
 import math
+from collections.abc import Iterator
 from functools import partial, reduce
 
-from crossbayes.models.language.expressions import Distribution, Expr, Law, Number, Truncated, call
+from crossbayes.models.language.expressions import (
+    Censored,
+    Distribution,
+    Expr,
+    ExtraZeros,
+    Law,
+    Mixture,
+    Number,
+    Ordered,
+    Truncated,
+    call,
+)
 from crossbayes.models.language.families import FAMILIES, LISTED_VALUES, Family, Role
 
 
 def family_of(law: Law) -> Family:
     return FAMILIES[law.base.family]
+
+
+def inner_laws(law: Law) -> tuple[Law, ...]:
+    return () if isinstance(law, Distribution) else law.components if isinstance(law, Mixture) else (law.inner,)
+
+
+def layers(law: Law) -> Iterator[Law]:
+    """The law and all that it wraps."""
+    yield law
+    for inner in inner_laws(law):
+        yield from layers(inner)
+
+
+def is_compound(law: Law) -> bool:
+    """Whether it is more than one family's density between bounds, so that `base` does not describe it."""
+    return any(isinstance(layer, ExtraZeros | Censored | Mixture) for layer in layers(law))
+
+
+def plain_laws(law: Law) -> list[Law]:
+    """The families within it, each with its own truncation."""
+    return [plain for inner in inner_laws(law) for plain in plain_laws(inner)] if is_compound(law) else [law]
+
+
+def outcome_count(law: Law) -> int | None:
+    """If its outcomes are positions among the elements of an argument."""
+    support = family_of(law).support
+    return arguments_of(law)[support.outcomes].shape.dims[-1] + support.gaps if support.outcomes else None
 
 
 def arguments_of(law: Law) -> dict[str, Expr]:
@@ -24,7 +63,8 @@ def arguments_as(law: Law, *roles: Role) -> list[Expr]:
 def location_and_scale(law: Law) -> tuple[Expr, Expr] | None:
     """If it has both, for each element by itself."""
     locations, scales = arguments_as(law, "location"), arguments_as(law, "scale")
-    return (locations[0], scales[0]) if locations and scales and not family_of(law).multivariate else None
+    is_plain = not (family_of(law).multivariate or is_compound(law))
+    return (locations[0], scales[0]) if locations and scales and is_plain else None
 
 
 def lists_its_values(law: Law) -> bool:
@@ -40,6 +80,10 @@ def cuts_of(law: Law) -> tuple[list[Expr], list[Expr]]:
         case Truncated(inner, lower, upper):
             lowers, uppers = cuts_of(inner)
             return [*lowers, lower] if lower else lowers, [*uppers, upper] if upper else uppers
+        case Ordered(inner):
+            return cuts_of(inner)
+        case ExtraZeros() | Censored() | Mixture():
+            raise AssertionError("each of the plain laws within has bounds of its own")
 
 
 def support_of(law: Law) -> tuple[Expr, Expr]:
@@ -53,6 +97,8 @@ def support_of(law: Law) -> tuple[Expr, Expr]:
 
 def walls_of(law: Law) -> tuple[list[Expr], list[Expr]]:
     """The lower and the upper bounds of an outcome that may depend on parameters, and that no density enforces."""
+    if is_compound(law):  # its density is written with the bounds of each part
+        return [], []
     (lowers, uppers), family = cuts_of(law), family_of(law)
     if not family.discrete and isinstance(family.support.lower, str):
         lowers = [arguments_of(law)[family.support.lower], *lowers]

@@ -4,29 +4,37 @@ import ast
 import re
 import unicodedata
 import warnings
+from functools import reduce
 from itertools import pairwise
 
 from crossbayes.errors import Place, StudyError, listing, suggestion
 from crossbayes.models import limits
 from crossbayes.models.language.expressions import (
     CONNECTIVES,
+    OPEN,
     Apply,
+    Censored,
     Distribution,
     Expr,
+    ExtraZeros,
     Label,
     Law,
+    Mixture,
     Name,
     Number,
+    Ordered,
     Truncated,
 )
 from crossbayes.models.language.families import FAMILIES, NAMED_FAMILIES
-from crossbayes.models.language.functions import FUNCTIONS, NAMED_FUNCTIONS
-from crossbayes.models.language.laws import family_of
+from crossbayes.models.language.functions import EACH, FUNCTIONS, NAMED_FUNCTIONS
+from crossbayes.models.language.wrappers import WRAPPERS, misfit
 
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**", ast.MatMult: "@"}
 _COMPARISONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
 _LITERAL = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[0-9][0-9_]*\.?[0-9_]*(?:[eE][-+]?[0-9]+)?""")
+_QUOTED = re.compile(r"`[^`]*[^`\s][^`]*`")
 _MISTAKES = {
+    "`": "Put a backquote on each side of a column's name, as in `reaction time`.",
     "^": "Write a power as x ** 2.",
     "&": "Join conditions with `and`.",
     "|": "Join conditions with `or`.",
@@ -41,6 +49,12 @@ _MISTAKES = {
 def normal_name(text: str) -> str:
     """Names are compared as Python compares them, so that a full-width letter means the plain one."""
     return unicodedata.normalize("NFKC", text.strip())
+
+
+def variable_name(text: str) -> str:
+    """Of data. One that is no plain name keeps backquotes, which set it apart from the names that the passes make."""
+    name = normal_name(text.strip().strip("`"))
+    return name if name.isidentifier() and name not in CONNECTIVES else f"`{name}`"
 
 
 def parse_name(text: str, at: Place) -> str:
@@ -102,6 +116,10 @@ class _Parser:
             if literal := _LITERAL.match(text, start):
                 end = literal.end()
                 pieces.append(literal.group())
+            elif quoted := _QUOTED.match(text, start):
+                end = quoted.end()
+                pieces.append(f" n{len(self.names)} ")
+                self.names.append(variable_name(quoted.group()))
             elif text[start].isidentifier():
                 while end < len(text) and f"a{text[end]}".isidentifier():
                     end += 1
@@ -155,30 +173,48 @@ class _Parser:
                 return Apply(_OPERATORS[type(op)], (self.value(left), self.value(right)), self.at)
             case ast.List(elts=[_, *_] as elements):
                 return self._apply("list", *elements)
+            case ast.Subscript(value=base, slice=ast.Tuple(elts=[row, column])):
+                return Apply("element", (self.value(base), self._index(row), self._index(column)), self.at)
             case ast.Subscript(value=base, slice=index):
-                result = self.value(base)
-                for part in index.elts if isinstance(index, ast.Tuple) else [index]:
-                    result = Apply("index", (result, self._index(part)), self.at)
-                return result
+                return Apply("index", (self.value(base), self._index(index)), self.at)
             case ast.Call():
                 return self._function(node)
             case ast.Attribute(value=base):
                 self.value(base)
-            case ast.Compare() | ast.BoolOp():
-                raise self.error("A comparison cannot be used as a number", "Comparisons belong in hypotheses.")
+                cure = "Put a column's name that has a dot in backquotes, as in `resid.ds`."
+                raise self.error("This is outside the model language", cure)
+            case ast.Compare(left=first, ops=ops, comparators=rest) if all(type(op) in _COMPARISONS for op in ops):
+                sides = [self._label_or_value(side) for side in (first, *rest)]
+                pairs = zip(ops, pairwise(sides), strict=True)
+                return self._joined("and", [Apply(EACH + _COMPARISONS[type(op)], two, self.at) for op, two in pairs])
+            case ast.BoolOp(op=op, values=parts):
+                return self._joined("and" if isinstance(op, ast.And) else "or", [self.value(part) for part in parts])
+            case ast.UnaryOp(op=ast.Not(), operand=operand):
+                return self._apply(EACH + "not", operand)
         cure = f"Expressions have numbers, names, lists, + - * / ** @, indexing, and {' '.join(NAMED_FUNCTIONS)}."
         raise self.error("This is outside the model language", cure)
 
+    def _joined(self, connective: str, parts: list[Expr]) -> Expr:
+        if len(parts) > limits.EXPRESSION_DEPTH:
+            raise self.error(f"This joins more than {limits.EXPRESSION_DEPTH} conditions", "Make it a column of data.")
+        return reduce(lambda one, other: Apply(EACH + connective, (one, other), self.at), parts)
+
     def _index(self, node: ast.expr) -> Expr:
+        if isinstance(node, ast.Slice):
+            ends = (OPEN if end is None else self.value(end) for end in (node.lower, node.upper, node.step))
+            return Apply("slice", tuple(ends), self.at)
+        return self._label_or_value(node)
+
+    def _label_or_value(self, node: ast.expr) -> Expr:
         if isinstance(node, ast.Constant) and isinstance(node.value, str):
             return Label(node.value, self.at)
         return self.value(node)
 
     def _function(self, node: ast.Call) -> Apply:
         if not isinstance(node.func, ast.Name):
-            raise self.error("Only a plain name can be called", f"The functions are: {listing(NAMED_FUNCTIONS, 30)}.")
+            raise self.error("Only a plain name can be called", f"The functions are: {listing(NAMED_FUNCTIONS, 50)}.")
         name = self._name(node.func.id)
-        if name in NAMED_FAMILIES or name == "Truncated":
+        if name in NAMED_FAMILIES or name in WRAPPERS:
             raise self.error(f"{name} is a distribution, not a value", "Give it a name of its own under `priors`.")
         if name not in NAMED_FUNCTIONS:
             raise self.error(f"{name} is not a function", suggestion(name, NAMED_FUNCTIONS, "functions"))
@@ -204,10 +240,10 @@ class _Parser:
             cure = "Write one such as Normal(0, 1) or Flat(). A fixed number belongs under `constants`."
             raise self.error("This is not a distribution", cure)
         name = self._name(node.func.id)
-        if name == "Truncated":
-            return self._truncated(node)
+        if name in WRAPPERS:
+            return self._wrapper(node, name)
         if name not in NAMED_FAMILIES:
-            cure = suggestion(name, [*NAMED_FAMILIES, "Truncated"], "distributions")
+            cure = suggestion(name, [*NAMED_FAMILIES, *WRAPPERS], "distributions")
             raise self.error(f"{name} is not a known distribution", cure)
         wanted = list(FAMILIES[name].arguments)
         given = self._arguments(node, name, wanted)
@@ -215,18 +251,29 @@ class _Parser:
             raise self.error(f"{name} lacks {listing(missing)}", f"Write {name}({', '.join(wanted)}).")
         return Distribution(name, tuple(self.value(given[key]) for key in wanted), at=self.at)
 
-    def _truncated(self, node: ast.Call) -> Truncated:
-        given = self._arguments(node, "Truncated", ["dist", "lower", "upper"])
-        if "dist" not in given or len(given) < 2:
-            raise self.error("Truncated needs a distribution and a bound", "Write Truncated(Normal(0, 1), lower=0).")
-        inner = self.distribution(given["dist"])
-        name, family = inner.base.family, family_of(inner)
-        if family.improper:
-            raise self.error(f"{name} cannot be renormalised", "Use Uniform(lower, upper) or HalfFlat().")
-        if family.log_tails is None:
-            raise self.error(f"{name} cannot be truncated", "State the bound as a hypothesis instead.")
-        lower, upper = (self.value(given[key]) if key in given else None for key in ("lower", "upper"))
-        return Truncated(inner, lower, upper, self.at)
+    def _wrapper(self, node: ast.Call, name: str) -> Law:
+        keys, needed, example = WRAPPERS[name]
+        given = self._arguments(node, name, list(keys))
+        if not given.keys() >= set(keys[:needed]) or len(given) < min(len(keys), 2):
+            raise self.error(f"{name} lacks an argument", f"Write one such as {example}.")
+        values = {key: self.value(given[key]) for key in keys if key in given and key not in ("dist", "components")}
+        law: Law
+        if name == "Mixture":
+            if not (isinstance(listed := given["components"], ast.List) and 2 <= len(listed.elts) <= limits.COMPONENTS):
+                cause = f"A Mixture needs a list of 2 to {limits.COMPONENTS} components"
+                raise self.error(cause, f"Write one such as {example}.")
+            law = Mixture(values["weights"], tuple(map(self.distribution, listed.elts)), self.at)
+        elif name == "Truncated":
+            law = Truncated(self.distribution(given["dist"]), values.get("lower"), values.get("upper"), self.at)
+        elif name == "Censored":
+            law = Censored(self.distribution(given["dist"]), tuple(values.items()), self.at)
+        elif name == "Ordered":
+            law = Ordered(self.distribution(given["dist"]), self.at)
+        else:
+            law = ExtraZeros(self.distribution(given["dist"]), values["p"], name == "Hurdle", self.at)
+        if complaint := misfit(law):
+            raise self.error(*complaint)
+        return law
 
     def _arguments(self, node: ast.Call, name: str, wanted: list[str]) -> dict[str, ast.expr]:
         cure = f"Write {name}({', '.join(wanted)})."

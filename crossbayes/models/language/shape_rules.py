@@ -50,6 +50,15 @@ def _unless_multipliable(left: Shape, right: Shape) -> str | None:
     return None if fits else "The left side needs a column for each row of the right."
 
 
+def _unless_square(matrix: Shape) -> str | None:
+    return None if matrix.rank == 2 and matrix.dims[0] == matrix.dims[1] else "It needs a square matrix."
+
+
+def _unless_scalable(sd: Shape, matrix: Shape) -> str | None:
+    fits = sd.rank == 1 and matrix.dims == 2 * sd.dims
+    return None if fits else "It needs a vector, and a square matrix with a row for each of its elements."
+
+
 EACH_ELEMENT = ShapeRule(_largest, "side by side", _unless_alike)
 ONE_NUMBER = ShapeRule(lambda *shapes: SCALAR, "none")
 ONE_FROM_A_LIST = replace(ONE_NUMBER, complaint=lambda x: None if x.rank else "It needs a list of values.")
@@ -62,5 +71,12 @@ PRODUCT = ShapeRule(lambda left, right: Shape(left.axes[:-1] + right.axes[1:]), 
 INDEXED = ShapeRule(lambda base, position: Shape(position.axes + base.axes[1:]), "last")
 LISTED = ShapeRule(lambda *items: Shape((Axis(len(items)), *items[0].axes)), "none", _unless_listable)
 JOINED = ShapeRule(lambda *parts: Shape((Axis(combined("+", map(_count, parts))),)), "end to end", _unless_joinable)
-TRANSPOSED = ShapeRule(lambda matrix: Shape(matrix.axes[::-1]), "none")
+TRANSPOSED = ShapeRule(
+    lambda matrix: Shape(matrix.axes[::-1]), "none", lambda x: None if x.rank == 2 else "It needs a matrix."
+)
+SQUARE = ShapeRule(lambda matrix: matrix, "first", _unless_square)
+SCALED = ShapeRule(lambda sd, matrix: matrix, "side by side", _unless_scalable)
+ALONG_EACH_ROW = ShapeRule(lambda x: x, "first", ONE_FROM_A_LIST.complaint)
+ONE_FOR_EACH_ROW = replace(ALONG_EACH_ROW, result=lambda x: Shape(x.axes[:-1]))
+PAIRS_OF_ROWS = ShapeRule(lambda x: Shape(2 * x.axes[:1]), "first")
 DIAGONAL = ShapeRule(lambda matrix: Shape(matrix.axes[1:]), "none")

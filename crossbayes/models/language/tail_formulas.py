@@ -66,6 +66,29 @@ def laplace(z: Expr) -> Expr:
     return call("+", call("minimum", z, 0), upper_half)
 
 
+def _plus_and_minus(below: Expr, above: Expr, moved: Expr) -> tuple[Expr, Expr]:
+    """From the logs of three areas: `moved` is added to the first, and taken from the second."""
+    return (
+        call("+", below, call("softplus", call("-", moved, below))),
+        call("+", above, call("log1mexp", call("-", moved, above))),
+    )
+
+
+def ex_gaussian(x: Expr, loc: Expr, scale: Expr, tau: Expr) -> tuple[Expr, Expr]:
+    """F = Phi(z) - exp(k^2 / 2 - k z) Phi(z - k), with k = scale / tau."""
+    z, k = call("/", call("-", x, loc), scale), call("/", scale, tau)
+    moved = call("+", call("*", k, call("-", call("/", k, 2), z)), normal(call("-", z, k)))
+    return _plus_and_minus(normal(call("neg", z)), normal(z), moved)[::-1]
+
+
+def wald(x: Expr, mean: Expr, shape: Expr) -> tuple[Expr, Expr]:
+    """F = Phi(r (x / mean - 1)) + exp(2 shape / mean) Phi(-r (x / mean + 1)), with r = sqrt(shape / x)."""
+    root, ratio = call("sqrt", call("/", shape, x)), call("/", x, mean)
+    near, far = (call("*", root, call(op, ratio, 1)) for op in "-+")
+    moved = call("+", call("/", call("*", 2, shape), mean), normal(call("neg", far)))
+    return _plus_and_minus(normal(near), normal(call("neg", near)), moved)
+
+
 def beta(a: Expr, b: Expr, x: Expr) -> tuple[Expr, Expr]:
     return log_of("inc_beta", a, b, x), log_of("inc_beta", b, a, call("-", 1, x))
 

@@ -7,13 +7,12 @@ some cell bounds, from a block of the remaining free elements, and from the pinn
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import assert_never
 
 import numpy as np
 
 from crossbayes.arrays import Array, Batch
 from crossbayes.models.ir.model import Deterministic, Hypothesis, Parameter, TypedModel
-from crossbayes.models.ir.program import Define, Draw, Factor, Observe, Term
+from crossbayes.models.ir.program import Define, Draw, Factor, Mix, Observe, Term
 from crossbayes.models.ir.transforms import Bounded, transform_for
 from crossbayes.models.language.expressions import (
     Distribution,
@@ -21,13 +20,15 @@ from crossbayes.models.language.expressions import (
     Law,
     Name,
     Number,
+    Ordered,
     Truncated,
     call,
     name_with_rank,
 )
-from crossbayes.models.language.laws import arguments_of, family_of, lists_its_values, support_of, walls_of
+from crossbayes.models.language.laws import arguments_of, family_of, is_compound, lists_its_values, support_of, walls_of
 from crossbayes.models.language.shapes import Axis, Shape
 from crossbayes.models.passes.algebra import simplify
+from crossbayes.models.passes.compounds import components_of
 from crossbayes.models.passes.draft import Draft
 from crossbayes.models.passes.restrict import Piece, element_name
 from crossbayes.models.passes.truncate import log_mass
@@ -65,6 +66,10 @@ class _Assembly:
     def parameter(self, parameter: Parameter) -> None:
         name, size, term = parameter.name, parameter.shape.size, Term("prior", parameter.name)
         slots = [i for i in range(size) if self._is_slot(parameter, i)]
+        if isinstance(parameter.prior, Ordered):  # the order is among the bounds, and keeps one in size! of the mass
+            orders = [0 if name in plan.fixed else math.lgamma(size + 1) for plan in self.plans]
+            self.add(Factor(f"{name} ordered", self.draft.vary(f"{name} log orders", [*orders]), term))
+            parameter = replace(parameter, prior=parameter.prior.inner)
         if parameter.family.finite:
             self._finite(parameter, term)
         elif not slots and not any(name in plan.fixed for plan in self.plans):
@@ -109,15 +114,10 @@ class _Assembly:
         return drawn
 
     def _renormalise(self, name: str, count: Expr, law: Law, term: Term) -> None:
-        match law:
-            case Distribution():
-                pass
-            case Truncated():
-                mass = log_mass(law, self.draft)
-                total = call("sum", mass) if mass.shape.rank else call("*", count, mass)
-                self.add(Factor(f"{name} truncation", call("neg", total), term))
-            case _:
-                assert_never(law)
+        if isinstance(law, Truncated):
+            mass = log_mass(law, self.draft)
+            total = call("sum", mass) if mass.shape.rank else call("*", count, mass)
+            self.add(Factor(f"{name} truncation", call("neg", total), term))
 
     def _for_elements(self, law: Law, positions: Expr) -> Law:
         if any(argument.axes for argument in family_of(law).arguments.values()):
@@ -246,6 +246,12 @@ class _Assembly:
         if observed.ndim == 2 and not family.multivariate:
             value = call("flatten", value)
             dist = dist.map(lambda arg: call("flatten", arg) if arg.shape.rank == 2 else arg)
+        if family.support.circle:
+            turns = call("floor", call("+", call("/", value, math.tau), 0.5))
+            value = call("minimum", call("maximum", call("-", value, call("*", math.tau, turns)), -math.pi), math.pi)
+        if is_compound(dist) or family.latent:
+            self.add(Mix(f"{name} observed", components_of(dist, value, self.draft), term))
+            return
         self.add(Observe(f"{name} observed", value, dist.base, term))
         self._renormalise(name, self.draft.share(f"{name} size", observed.size), dist, term)
         lowers, uppers = walls_of(dist)
@@ -264,6 +270,15 @@ class _Assembly:
             self.add(Factor(f"{name} wall{number}", call("wall", smallest), term))
 
     def _multinomial_rows(self, name: str, dist: Distribution, term: Term) -> None:
+        rows = self.draft.shared[name]
+        if dist.args[1].shape.rank == 2:
+            self.add(Observe(f"{name} observed", self.draft.share(name, rows), dist, term))
+        else:
+            self._pooled_rows(name, dist, term)
+        totals = call("@", self.draft.share(name, rows), self.draft.share(f"{name} ones", np.ones(rows.shape[1])))
+        self._walls(name, [call("neg", call("abs", call("-", dist.args[0], totals)))], term)
+
+    def _pooled_rows(self, name: str, dist: Distribution, term: Term) -> None:
         """Rows with the same probabilities are one multinomial of their sum, times a constant."""
         assert dist.family == "Multinomial", "the rows of no other family pool in this way"
         from scipy.special import gammaln
@@ -278,5 +293,3 @@ class _Assembly:
         )
         constant = self.draft.share(f"{name} ways", log_ways(rows) - log_ways(rows.sum(axis=0)))
         self.add(Factor(f"{name} rows", constant, term))
-        totals = self.draft.share(f"{name} totals", rows.sum(axis=1))
-        self._walls(name, [call("neg", call("abs", call("-", dist.args[0], totals)))], term)

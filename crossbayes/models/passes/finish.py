@@ -6,9 +6,11 @@ import numpy as np
 
 from crossbayes.arrays import Batch
 from crossbayes.models.ir.program import (
+    Component,
     Draw,
     Input,
     Inputs,
+    Mix,
     Noise,
     Observe,
     Program,
@@ -93,12 +95,18 @@ def _with_whole_numbers[S: Step | Noise](step: S) -> S:
     step = map_step(step, lambda expr: rewrite(expr, mark_index))
     if isinstance(step, Draw | Noise) and step.size is not None:
         return replace(step, size=call("whole", step.size))
-    if isinstance(step, Observe) and (family := family_of(step.dist)).discrete:
-        pairs = zip(family.arguments.values(), step.dist.args, strict=True)
-        args = [call("whole", arg) if each.domain == "count" else arg for each, arg in pairs]
-        value = call("position" if family.support.outcomes else "whole", step.value)
-        return replace(step, value=value, dist=replace(step.dist, args=tuple(args)))
-    return step
+    if isinstance(step, Mix):
+        return replace(step, components=tuple(map(_with_whole_counts, step.components)))
+    return _with_whole_counts(step) if isinstance(step, Observe) else step
+
+
+def _with_whole_counts[O: Observe | Component](observed: O) -> O:
+    if observed.dist is None or not (family := family_of(observed.dist)).discrete:
+        return observed
+    pairs = zip(family.arguments.values(), observed.dist.args, strict=True)
+    args = [call("whole", arg) if each.domain == "count" else arg for each, arg in pairs]
+    value = call("position" if family.support.outcomes else "whole", observed.value)
+    return replace(observed, value=value, dist=replace(observed.dist, args=tuple(args)))
 
 
 def _literal(expr: Expr) -> Expr:

@@ -17,6 +17,7 @@ from crossbayes.models.language.evaluate import batch_of, evaluate
 from crossbayes.models.language.expressions import text_of
 from crossbayes.models.language.laws import lists_its_values
 from crossbayes.models.passes.assemble import CellPlan, assemble
+from crossbayes.models.passes.branches import guard_branches
 from crossbayes.models.passes.collapse import collapse
 from crossbayes.models.passes.draft import Draft, Form
 from crossbayes.models.passes.finish import finish
@@ -28,7 +29,12 @@ type Pass = Callable[[Draft, Form], Draft]
 type Watch = Callable[[str, str], None]  # the name of a stage, and the program after it as text
 
 # In order. Before them `assemble` writes the first draft, and after them `finish` makes the program.
-PASSES: dict[str, Pass] = {"logits": use_logits, "noncentre": noncentre, "collapse": collapse}
+PASSES: dict[str, Pass] = {
+    "logits": use_logits,
+    "noncentre": noncentre,
+    "collapse": collapse,
+    "branches": guard_branches,
+}
 
 
 def lower(

@@ -7,6 +7,7 @@ that the data impose, as y ~ Uniform(0, theta) does, are found in the same way.
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from itertools import pairwise
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from crossbayes.models.language.expressions import (
     Expr,
     Name,
     Number,
+    Ordered,
     call,
     name_with_rank,
     names_in,
@@ -221,10 +223,16 @@ class _Solver:
                     gaps = [call("-", Name(name, declared=Shape.of(observed.shape)), self.scalarised(end))]
                 yield from (simplify(gap if extreme is np.min else call("neg", gap)) for gap in gaps)
 
+    def _orders(self) -> Iterator[Expr]:
+        for name, parameter in self.model.parameters.items():
+            if isinstance(parameter.prior, Ordered):
+                elements = [self._element(parameter, i) for i in self.hypothesis.free_elements(name)]
+                yield from (call("-", later, earlier) for earlier, later in pairwise(elements))
+
     def solve(self, stated: list[Expr], imposed: list[Expr]) -> list[Piece]:
         """One piece, or none if the inequalities `expression > 0` contradict each other."""
         try:
-            bounds = self._eliminate(stated + imposed)
+            bounds = self._eliminate([*stated, *imposed, *self._orders()])
             return [] if bounds is None else [Piece(bounds)]
         except _UnsolvableError:
             if not imposed:

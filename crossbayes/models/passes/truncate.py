@@ -15,7 +15,7 @@ def log_mass(law: Truncated, draft: Draft) -> Expr:
     lower = _cut(tightest("maximum", lowers), own_lower, 1, draft) if lowers else None
     upper = _cut(tightest("minimum", uppers), own_upper, -1, draft) if uppers else None
     if family.discrete:
-        lower = lower and call("-", call("neg", call("floor", call("neg", lower))), 1)
+        lower = lower and count_below(lower)
         upper = upper and call("floor", upper)
 
     def tails(x: Expr) -> tuple[Expr, Expr]:
@@ -24,8 +24,16 @@ def log_mass(law: Truncated, draft: Draft) -> Expr:
 
     if lower is None or upper is None:
         return tails(lower)[1] if lower else tails(upper)[0] if upper else Number(0.0)
-    # F(b) - F(a) = F(b) S(a) - F(a) S(b) keeps its digits in both tails, without a branch.
-    (below_a, above_a), (below_b, above_b) = tails(lower), tails(upper)
+    return log_between(tails(lower), tails(upper))
+
+
+def count_below(bound: Expr) -> Expr:
+    return call("-", call("neg", call("floor", call("neg", bound))), 1)
+
+
+def log_between(at_a: tuple[Expr, Expr], at_b: tuple[Expr, Expr]) -> Expr:
+    """From the log tails at each end. F(b) - F(a) = F(b) S(a) - F(a) S(b) keeps its digits in both tails."""
+    (below_a, above_a), (below_b, above_b) = at_a, at_b
     larger = call("+", below_b, above_a)
     return call("+", larger, call("log1mexp", call("-", call("+", below_a, above_b), larger)))
 

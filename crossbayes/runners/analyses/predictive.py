@@ -10,10 +10,11 @@ import numpy as np
 from crossbayes.arrays import Array, Batch, chunk_of, chunks
 from crossbayes.backends.reference.outcomes import draw_outcomes
 from crossbayes.backends.reference.prior import prior_draws
-from crossbayes.backends.reference.written import with_deterministics
+from crossbayes.backends.reference.written import in_the_first_turn, with_deterministics
 from crossbayes.inference.fits import Fit
 from crossbayes.inference.seeds import generator_for
 from crossbayes.models.ir.model import Hypothesis
+from crossbayes.models.language.expressions import Censored
 from crossbayes.results.draws import equal_draws
 from crossbayes.results.records.run import PredictiveCheck, PredictiveRow, PredictiveSummary
 from crossbayes.studies.load import Study
@@ -49,13 +50,15 @@ def predict(study: Study, fit: Fit) -> Predictions:
     found = Predictions(
         [], {}, [] if given["prior"] is not None else [f"There is no prior predictive check where {why}."]
     )
+    laws = {name: law for name, law in hypothesis.model.likelihoods.items() if not isinstance(law, Censored)}
+    for name in hypothesis.model.likelihoods.keys() - laws.keys():
+        found.notes.append(f"{name} has no predictive check: the model does not say which new rows would be censored.")
     for source, parameters in given.items():
-        for name in hypothesis.model.likelihoods if parameters is not None else ():
+        for name, law in laws.items() if parameters is not None else ():
             # Posterior draws are correlated, and may repeat if more are asked for than there are.
             effective = count if source == "prior" else min(count, len(sample.weights) / 4)
-            row, kept = _summary(
-                _outcomes(hypothesis, values, name, parameters or {}, count, rng), values[name], study, effective, rng
-            )
+            drawn = _outcomes(hypothesis, values, name, parameters or {}, count, rng)
+            row, kept = _summary(drawn, in_the_first_turn(values[name], law), study, effective, rng)
             found.rows.append({"hypothesis": hypothesis.name, "name": name, "given": source, "draws": count, **row})
             found.outcomes.setdefault(f"{source}_predictive", {})[name] = kept
     for outcomes in found.outcomes.values():

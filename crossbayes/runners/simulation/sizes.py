@@ -11,7 +11,7 @@ from crossbayes.errors import StudyError, listing
 from crossbayes.models import limits
 from crossbayes.models.language.expressions import Law, Name
 from crossbayes.models.language.laws import arguments_as, family_of
-from crossbayes.models.language.parse import normal_name
+from crossbayes.models.language.parse import variable_name
 from crossbayes.models.language.written import WrittenModel
 from crossbayes.studies.load import Study, with_constants
 from crossbayes.studies.needs import Needs
@@ -28,7 +28,7 @@ def _is_count_of_trials(law: Law) -> bool:
 def stand_ins(design: Design, model: WrittenModel, needs: Needs, given: Mapping[str, Any]) -> dict[str, Array]:
     """Values of the right kind for what will be simulated anyway, so that a study can be planned without data."""
     likelihoods, found = model.entries.likelihoods, {}
-    drawn = {*likelihoods, *map(normal_name, design.draw)}
+    drawn = {*likelihoods, *map(variable_name, design.draw)}
     trials = [arguments_as(dist, "trials")[0] for dist in likelihoods.values() if _is_count_of_trials(dist)]
     by_rows = design.n_is == [_ROWS] or not drawn.isdisjoint(design.n_is)
     for name in (name for name in needs.names if name not in given):
@@ -63,7 +63,7 @@ class SampleSize:
 
 def size_of(study: Study, design: Design) -> SampleSize:
     values, likelihoods = study.data.values, study.checked.hypotheses[0].model.likelihoods
-    simulated, groups = {*likelihoods, *map(normal_name, design.draw)}, row_groups(study)
+    simulated, groups = {*likelihoods, *map(variable_name, design.draw)}, row_groups(study)
     known = [*study.source.written.constants, *(name for name in values if name in study.data.numeric)]
     known = [
         name
@@ -73,7 +73,7 @@ def size_of(study: Study, design: Design) -> SampleSize:
     if design.n_is:
         if not design.n:
             raise StudyError(f"No sample size is given for {design.n_is[0]}.", "Add --n, as --n 20,50,100.")
-        return _as_named([normal_name(name) for name in design.n_is], known, groups)
+        return _as_named([variable_name(name) for name in design.n_is], known, groups)
     trials = [
         total.id if isinstance(total, Name) and total.id in known else name
         for name, dist in likelihoods.items()

@@ -14,13 +14,21 @@ from crossbayes.backends.reference.prior import prior_draws
 from crossbayes.errors import StudyError, listing
 from crossbayes.inference.seeds import generator_for
 from crossbayes.models.checker.check import type_model
-from crossbayes.models.checker.scope import LABELS
+from crossbayes.models.checker.indexing import LABELS
 from crossbayes.models.checker.validity import check_arguments
 from crossbayes.models.ir.model import Deterministic, Hypothesis
 from crossbayes.models.language.evaluate import batch_of, evaluate
-from crossbayes.models.language.expressions import Apply, Distribution, Expr, Law, Name, Truncated, names_outside
+from crossbayes.models.language.expressions import (
+    LAWS,
+    Apply,
+    Censored,
+    Expr,
+    Law,
+    Name,
+    names_outside,
+)
 from crossbayes.models.language.laws import family_of
-from crossbayes.models.language.parse import normal_name
+from crossbayes.models.language.parse import variable_name
 from crossbayes.runners.simulation.statements import DRAWN, check_enough, parameter_of, truth
 from crossbayes.studies.load import Study
 
@@ -39,7 +47,7 @@ class Drawn:
 def simulated_names(study: Study, draw: Mapping[str, Any]) -> list[str]:
     """The raw data that each data set replaces."""
     observed = (name for name in study.checked.hypotheses[0].model.likelihoods if name in study.data.values)
-    return list(dict.fromkeys([*observed, *map(normal_name, draw)]))
+    return list(dict.fromkeys([*observed, *map(variable_name, draw)]))
 
 
 class Source:
@@ -67,6 +75,7 @@ class Source:
                 raise StudyError(cause, "Use it in --draw, or leave it out.")
         self.order = self._ordered()
         self._check_fixed_parts()
+        self._check_not_censored()
         used = {
             name: dist for name, dist in model.likelihoods.items() if self.recipes[name] is dist and name in self.order
         }
@@ -76,7 +85,7 @@ class Source:
 
     def _reads(self, name: str) -> Iterator[str]:
         recipe = self.recipes.get(name)
-        if isinstance(recipe, Distribution | Truncated):
+        if isinstance(recipe, LAWS):
             # A multinomial keeps its total, even one that is written as the sum of its own counts.
             own_total = family_of(recipe).dependence == "total" and name in self._sources_of(
                 recipe.base.args[0], derived_only=True
@@ -90,7 +99,7 @@ class Source:
         while pending:
             if (name := pending.pop()) not in found:
                 found.add(name)
-                is_drawn = isinstance(self.recipes.get(name), Distribution | Truncated)
+                is_drawn = isinstance(self.recipes.get(name), LAWS)
                 pending += [] if derived_only and is_drawn else self._reads(name)
         return found
 
@@ -119,8 +128,16 @@ class Source:
                 raise StudyError(cause, f"State its value or its distribution, as --at {shlex.quote(name)}=VALUE.")
         for recipe in self.recipes.values():
             if isinstance(recipe, Apply) and recipe.op == LABELS and (read := self._sources_of(recipe) & simulated):
-                cause = f"{listing(sorted(read))} would be simulated, but it also supplies labels."
+                cause = (
+                    f"{listing(sorted(read))} would be simulated, but it also supplies labels or the end of a slice."
+                )
                 raise StudyError(cause, "Give the labels as a variable of their own, with no likelihood.")
+
+    def _check_not_censored(self) -> None:
+        for name in self.order:
+            if isinstance(self.recipes[name], Censored):
+                cause = f"{name} is censored, and the model does not say which rows of a new data set would be."
+                raise StudyError(cause, "Simulate the model without Censored.", self.recipes[name].at)
 
     def _check_formula(self, name: str) -> None:
         formula = self.hypothesis.model.definitions.get(name + DRAWN)
@@ -159,7 +176,7 @@ class Source:
         batch = batch_of(self.values) | parameters
         with np.errstate(all="ignore"):
             for name in self.order:
-                if isinstance(recipe := self.recipes[name], Distribution | Truncated):
+                if isinstance(recipe := self.recipes[name], LAWS):
                     batch[name] = draw_outcomes(recipe, batch, self.values[name].shape, self.width, rng)
                 elif not (isinstance(recipe, Apply) and recipe.op == LABELS):
                     batch[name] = evaluate(recipe, batch)

@@ -10,13 +10,12 @@ import numpy as np
 from crossbayes.errors import Place, StudyError, listing, suggestion
 from crossbayes.models.ir.model import Hypothesis
 from crossbayes.models.language.expressions import (
+    LAWS,
     Apply,
-    Distribution,
     Expr,
     Law,
     Name,
     Number,
-    Truncated,
     call,
     names_outside,
     substitute,
@@ -24,7 +23,14 @@ from crossbayes.models.language.expressions import (
 )
 from crossbayes.models.language.families import NAMED_FAMILIES, REAL_LINE
 from crossbayes.models.language.functions import REDUCTIONS
-from crossbayes.models.language.parse import normal_name, parse_constraint, parse_distribution, parse_expression
+from crossbayes.models.language.parse import (
+    normal_name,
+    parse_constraint,
+    parse_distribution,
+    parse_expression,
+    variable_name,
+)
+from crossbayes.models.language.wrappers import WRAPPERS
 from crossbayes.models.language.written import Entries, WrittenHypothesis, WrittenModel, WrittenPrior
 from crossbayes.studies.load import Study
 
@@ -43,7 +49,7 @@ def parameter_of(key: str) -> str:
 
 def _parsed(value: Any, at: Place) -> Law | Expr:
     is_distribution = as_text(value).partition("(")[0].strip().casefold() in map(
-        str.casefold, (*NAMED_FAMILIES, "Truncated")
+        str.casefold, (*NAMED_FAMILIES, *WRAPPERS)
     )
     return (parse_distribution if is_distribution else parse_expression)(as_text(value), at)
 
@@ -62,7 +68,7 @@ def truth(study: Study, under: Hypothesis, at: Mapping[str, Any], draw: Mapping[
         stated = _parsed(value, place)
         if not under.free_elements(name) and set(map(Number, under.pins[name].values())) != {stated}:
             raise StudyError(f"{under.name} itself fixes {name}: {under.text}.", f"Leave {name} out.", place)
-        if not isinstance(stated, Distribution | Truncated):
+        if not isinstance(stated, LAWS):
             constraints.append(parse_constraint(f"{key} == ({as_text(value)})", place))
         elif name in under.pins or "[" in key:
             cause = f"A distribution is for the whole of {name}, with no element fixed."
@@ -70,14 +76,14 @@ def truth(study: Study, under: Hypothesis, at: Mapping[str, Any], draw: Mapping[
         else:
             priors[name] = WrittenPrior((written.entries.priors | priors)[name].size, stated)
     for key, value in draw.items():
-        name, place = normal_name(key), Place(f"--draw {key}")
+        name, place = variable_name(key), Place(f"--draw {key}")
         if name not in study.data.values or name not in study.data.numeric:
             known = [each for each in study.data.values if each in study.data.numeric]
             raise StudyError(
                 f"{name} is not a numeric variable of the data.", suggestion(name, known, "variables"), place
             )
         stated = _parsed(value, place)
-        if isinstance(stated, Distribution | Truncated):
+        if isinstance(stated, LAWS):
             likelihoods[name] = stated
         else:
             deterministics[name + DRAWN] = stated

@@ -42,6 +42,8 @@ def line_up(variables: list[Variable], needs: Needs, options: TableOptions, warn
     for variable in variables:
         if variable.values.ndim:
             groups.setdefault(needs.partners[variable.name], []).append(variable)
+    for variable in (variable for partner in needs.in_order for variable in groups.get(partner, ())):
+        _require_every_row(variable)
     kept = [v for group in groups.values() for v in _complete(_paired(group, options), options, warnings)]
     final = {variable.name: variable.values for variable in [*variables, *kept]}
     values = {name: value if value.dtype.kind == "f" else factorise(value) for name, value in final.items()}
@@ -49,6 +51,14 @@ def line_up(variables: list[Variable], needs: Needs, options: TableOptions, warn
     positions = {variable.name: variable.positions for variable in kept if variable.table}
     origins = {variable.name: _origin(variable) for variable in variables if variable.table}
     return Data(values, together, positions, needs.numeric, _accounts(variables, kept), origins)
+
+
+def _require_every_row(variable: Variable) -> None:
+    if len(gaps := np.flatnonzero(variable.missing.any(axis=1))):
+        table, row = variable.table, gaps[0]
+        at = Place(table.name, int(table.rows[variable.positions[row]])) if table else variable.at
+        cause = f"{variable.name} lacks its value number {row + 1}, and the model reads its rows in order."
+        raise StudyError(cause, "Fill it in. Dropping the row would make neighbours of rows that are not.", at)
 
 
 def _origin(variable: Variable) -> str:

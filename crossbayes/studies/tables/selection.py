@@ -57,7 +57,7 @@ def _selections(needs: Needs, sources: Sources) -> Selections:
         if isinstance(entry := sources.entries.get(name), Mapping):
             selections[name] = _selection(name, entry, sources.document), sources.document.place("data", name)
         elif name not in sources.entries:
-            selections[name] = Selection(column=name), use.at
+            selections[name] = Selection(column=name.strip("`")), use.at
     return selections
 
 
@@ -94,7 +94,7 @@ def select_variables(needs: Needs, sources: Sources, warnings: list[str]) -> lis
     warnings += [note for table in tables.values() for note in table.notes]
     for name, (selection, at) in selections.items():
         table = tables.get(selection.file)
-        if name not in sources.entries and (table is None or name not in table.columns):
+        if name not in sources.entries and (table is None or selection.column not in table.columns):
             if name in needs.optional:
                 continue
             known = [*needs.defined, *sources.entries, *(table.header if table else ())]
@@ -118,7 +118,9 @@ def _selection(name: str, entry: Mapping[str, Any], document: Document) -> Selec
     selection = validated(Selection, entry, document, ("data", name))
     if selection.column is not None and selection.columns is not None:
         raise StudyError(f"{name} has both `column` and `columns`.", "Keep one.", document.place("data", name))
-    return selection if selection.columns or selection.column else selection.model_copy(update={"column": name})
+    return (
+        selection if selection.columns or selection.column else selection.model_copy(update={"column": name.strip("`")})
+    )
 
 
 def _columns(selection: Selection) -> list[str]:
