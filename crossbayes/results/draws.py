@@ -34,7 +34,7 @@ def _dataset(variables: Mapping[str, tuple[Shape, Array]], leading: tuple[str, .
 
     arrays, coordinates = {}, dict[str, Any]()
     for name, (shape, value) in variables.items():
-        name = f"{name}_" if name in ("chain", "draw") else name
+        name = f"{name}_" if name in ("chain", "draw") else name.strip("`").replace("/", "_")  # a slash marks a group
         dims = [f"{name}_dim_{axis}" for axis in range(len(shape.dims))]
         arrays[name] = (*leading, *dims), value
         coordinates |= {dim: np.arange(size) for dim, size in zip((*leading, *dims), value.shape, strict=True)}

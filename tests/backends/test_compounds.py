@@ -70,9 +70,9 @@ ROWS = {
         lambda p, s, y: np.where(y == 0, p, (1 - p) * stats.lognorm.pdf(y, s)),
     ),
     "times": (
-        "Censored(Weibull(p, s), left=below, right=above, end=until)",
+        "Censored(Exponential(p * s), left=below, right=above, end=until)",
         [0.5, 30, 1, 2],
-        lambda p, s, y: censored(stats.weibull_min(p, 0, s)),
+        lambda p, s, y: censored(stats.expon(0, 1 / (p * s))),
     ),
     "counts": (
         "Censored(ZeroInflated(Poisson(s), p), left=below, right=above, end=until)",

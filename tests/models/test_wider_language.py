@@ -44,6 +44,15 @@ def test_a_label_as_a_condition_and_a_column_in_backquotes():
     assert_evidence(run(model, data=table), {"H1": normal_evidence(Y, [0, 2, 3, 0])})
 
 
+def test_a_limit_of_detection_written_as_a_condition_on_the_values(tmp_path):
+    model = study(
+        {"m": "Normal(0, 1)"}, {"mg/dl": "Censored(Normal(m, 1), left=`mg/dl` <= 0)"}, data={"mg/dl": [0, 1.2]}
+    )
+    want = integrate.quad(lambda m: stats.norm.pdf(m) * stats.norm.cdf(-m) * stats.norm.pdf(1.2, m), -12, 12)[0]
+    assert_evidence(run(model, out=tmp_path / "result"), {"H1": math.log(want)})
+    assert_evidence(run(tmp_path / "result" / "study.yaml"), {"H1": math.log(want)})
+
+
 def test_a_lag_and_a_branch_that_is_undefined_through_a_deterministic():
     model = study(
         {"b": "Normal(0, 1)"},

@@ -15,7 +15,7 @@ from crossbayes.models.checker.unused import with_unused_idle
 from crossbayes.models.checker.validity import check_arguments
 from crossbayes.models.ir.finite_states import check_state_count
 from crossbayes.models.ir.model import CheckedModel, Deterministic, Hypothesis, TypedModel
-from crossbayes.models.language.expressions import Expr, Law, Name, names_in, names_outside
+from crossbayes.models.language.expressions import Censored, Expr, Law, Name, names_in, names_outside
 from crossbayes.models.language.functions import REDUCTIONS
 from crossbayes.models.language.labels import Labels
 from crossbayes.models.language.laws import family_of
@@ -138,7 +138,8 @@ def _names_read(expr: Expr, model: TypedModel, skipped: tuple[str, ...]) -> Iter
 def _check_conditioning(model: TypedModel) -> None:
     """A likelihood may read a summary of its own observation, as in Multinomial(sum(counts), p)."""
     reads = {}
-    for name, dist in model.likelihoods.items():
+    for name, law in model.likelihoods.items():
+        dist = law.inner if isinstance(law, Censored) else law  # its flags are observed too, as in left=y <= 0
         others = {read for expr in dist.expressions for read in _names_read(expr, model, ("len",))} - {name}
         rows = {read for expr in dist.expressions for read in _names_read(expr, model, REDUCTIONS)}
         reads[name] = sorted((others | rows) & model.likelihoods.keys())

@@ -145,6 +145,7 @@ class _Writer:
         """Each end counts only where it cuts something off."""
         log_tails = FAMILIES[dist.family].log_tails
         assert log_tails is not None, "the parser refuses to wrap such a family"
+        lower, upper = self._either(cuts_below, lower, ONE), self._either(cuts_above, upper, ONE)  # never infinite
         (below_a, above_a), (below_b, above_b) = log_tails(lower, *dist.args), log_tails(upper, *dist.args)
         at_a = self._either(cuts_below, below_a, _NEVER), self._either(cuts_below, above_a, ZERO)
         at_b = self._either(cuts_above, below_b, ZERO), self._either(cuts_above, above_b, _NEVER)

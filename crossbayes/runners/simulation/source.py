@@ -67,6 +67,7 @@ class Source:
             **{name.removesuffix(DRAWN): Name(name) for name in model.definitions if name.endswith(DRAWN)},
         }
         read = {each for name in self.simulated for each in self._sources_of(Name(name))}
+        self._check_not_censored(read)
         read |= model.ancestors(map(Name, read))
         check_enough(study, under, self.hypothesis, self.simulated, read)
         for name in map(parameter_of, at) if draw else ():
@@ -75,7 +76,6 @@ class Source:
                 raise StudyError(cause, "Use it in --draw, or leave it out.")
         self.order = self._ordered()
         self._check_fixed_parts()
-        self._check_not_censored()
         used = {
             name: dist for name, dist in model.likelihoods.items() if self.recipes[name] is dist and name in self.order
         }
@@ -133,9 +133,9 @@ class Source:
                 )
                 raise StudyError(cause, "Give the labels as a variable of their own, with no likelihood.")
 
-    def _check_not_censored(self) -> None:
-        for name in self.order:
-            if isinstance(self.recipes[name], Censored):
+    def _check_not_censored(self, read: set[str]) -> None:
+        for name in sorted(read):
+            if isinstance(self.recipes.get(name), Censored):
                 cause = f"{name} is censored, and the model does not say which rows of a new data set would be."
                 raise StudyError(cause, "Simulate the model without Censored.", self.recipes[name].at)
 
