@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 from pydantic import TypeAdapter
 
 from crossbayes.api.result import Result
+from crossbayes.backends.processes.workers import stop_idle_workers
 from crossbayes.results.records.bench import BenchRecord
 from crossbayes.results.records.check import CheckRecord
 from crossbayes.results.records.run import BatchRecord, RunRecord
@@ -54,3 +55,12 @@ def every_record_has_its_type():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Result, "__init__", checked)
         yield
+
+
+@pytest.fixture
+def pymc_without_numba(monkeypatch):
+    """The rewritten graph is run in NumPy, in a tenth of the time, for a table that is scored at a few points."""
+    stop_idle_workers()
+    monkeypatch.setenv("PYTENSOR_FLAGS", "linker=py")
+    yield
+    stop_idle_workers()

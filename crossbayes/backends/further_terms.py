@@ -15,7 +15,7 @@ _ASK = "list the outcomes, or the terms of the likelihood, under `observed`"
 
 
 @dataclass(frozen=True)
-class Reading:
+class TermValues:
     """A model's observed values, and its further terms at a few points, by name."""
 
     observed: Mapping[str, Array]
@@ -29,7 +29,7 @@ class Verdict:
     warning: str | None = None
 
 
-def of_a_live_model(usual: Reading, observed: Collection[str] | None) -> Verdict:
+def of_a_live_model(usual: TermValues, observed: Collection[str] | None) -> Verdict:
     """Its data cannot be changed, so nothing shows which terms read them."""
     if observed is not None:
         check_observed(observed, [*usual.terms, *usual.observed])
@@ -39,7 +39,7 @@ def of_a_live_model(usual: Reading, observed: Collection[str] | None) -> Verdict
     return Verdict(warning=f"{listing(usual.terms)} is counted with the likelihood. If that is wrong, {_ASK}.")
 
 
-def of_a_file(read: Callable[[Given], Reading], data: Given, observed: Collection[str] | None) -> Verdict:
+def of_a_file(read: Callable[[Given], TermValues], data: Given, observed: Collection[str] | None) -> Verdict:
     """The model is built again with each of the data changed, and with fewer rows, which shows what reads them."""
     usual, outcomes = read(data), set(observed or ())
     reads: dict[str, set[str]] = {name: set() for name in usual.terms}
@@ -69,7 +69,7 @@ def of_a_file(read: Callable[[Given], Reading], data: Given, observed: Collectio
     return Verdict(tuple(prior))
 
 
-def _readings(read: Callable[[Given], Reading], variants: Iterable[Given]) -> Iterator[Reading]:
+def _readings(read: Callable[[Given], TermValues], variants: Iterable[Given]) -> Iterator[TermValues]:
     for data in variants:
         with suppress(Exception):  # a size, for one, cannot be changed by itself
             yield read(data)

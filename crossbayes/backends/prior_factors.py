@@ -8,7 +8,7 @@ import numpy as np
 
 from crossbayes.arrays import Array, chunks
 
-type Kind = Literal["normalised", "flat", "other"]
+type VariableKind = Literal["normalised", "flat", "other"]
 
 _MOVES = np.array([0.01, 2, -2, 20, -20, 100, -100])  # of a block's coordinates; the last is to its mirror image
 _ROUNDING = 1e-11
@@ -24,7 +24,7 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Factor:
+class PriorFactor:
     """A density `of` some blocks, which `reads` those and their parents.
 
     If "normalised", it integrates to one with their Jacobians, whatever the parents. If "flat", it is only a Jacobian.
@@ -32,7 +32,7 @@ class Factor:
 
     of: frozenset[int]
     reads: frozenset[int]
-    kind: Kind
+    kind: VariableKind
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Prior:
     """`log_factors` gives a column for each factor. A `doubt` says why they may not be the prior."""
 
     blocks: Sequence[Block]
-    factors: Sequence[Factor]
+    factors: Sequence[PriorFactor]
     log_factors: Callable[[Array], Array]
     doubt: str | None = None
     warning: str | None = None
@@ -52,12 +52,12 @@ class Prior:
 
 
 @dataclass(frozen=True)
-class Variable:
+class FreeVariable:
     """A parameter of a library that gives each its own prior."""
 
     name: str
     coordinates: slice
-    kind: Kind
+    kind: VariableKind
 
 
 def moved(blocks: Sequence[Block], point: Array) -> Array:
@@ -97,7 +97,7 @@ def dependence(
 
 
 def prior_of_variables(
-    variables: Sequence[Variable],
+    variables: Sequence[FreeVariable],
     scores: Callable[[Array], list[Array]],
     further: int,
     evaluate: Callable[[Array], Array],
@@ -111,7 +111,7 @@ def prior_of_variables(
         and np.isfinite(evaluate(shaken(points))).all()
     ):
         return Prior.without_factors()
-    blocks, kinds, parts = list[Block](), list[Kind](), [each.shape[1] for each in scores(points[:1])]
+    blocks, kinds, parts = list[Block](), list[VariableKind](), [each.shape[1] for each in scores(points[:1])]
     for i, variable in enumerate(variables):
         start, stop = variable.coordinates.start, variable.coordinates.stop
         parts[i] = parts[i] if parts[i] and (stop - start) % parts[i] == 0 else 1
@@ -135,5 +135,7 @@ def prior_of_variables(
     for column, reads in enumerate(dependence(log_factors, blocks, points[:2], note_failures)):
         own = frozenset([column] if column < len(blocks) else [])
         is_own = own and column not in failing
-        factors.append(Factor(own, reads | own, kinds[column]) if is_own else Factor(reads | own, reads | own, "other"))
+        factors.append(
+            PriorFactor(own, reads | own, kinds[column]) if is_own else PriorFactor(reads | own, reads | own, "other")
+        )
     return Prior(blocks, factors, log_factors)

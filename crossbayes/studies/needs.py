@@ -21,7 +21,7 @@ from crossbayes.models.language.shape_rules import ShapeRule
 from crossbayes.models.language.shapes import Shape
 from crossbayes.models.language.written import Entries, WrittenModel
 
-type Flow = list[str]  # for each concatenated stretch of a vector, one name whose rows run along it
+type Stretches = list[str]  # for each concatenated stretch of a vector, one name whose rows run along it
 _MOST_STRETCHES = 10_000
 
 
@@ -85,7 +85,7 @@ class _Meetings:
         self.model, self.sections, self.ranks = model, sections, dict(ranks)
         self.scalars = {name for name, rank in ranks.items() if not rank}
         self.parent: dict[str, str] = {}
-        self.flows: dict[str, Flow] = {}
+        self.flows: dict[str, Stretches] = {}
         self.in_order: set[str] = set()
 
     def partners(self, names: list[str]) -> dict[str, str]:
@@ -120,7 +120,7 @@ class _Meetings:
             name = self.parent[name]
         return name
 
-    def meet(self, flows: list[Flow]) -> Flow:
+    def meet(self, flows: list[Stretches]) -> Stretches:
         flows = [flow for flow in flows if flow]
         longest = max(flows, key=len, default=[])
         for stretch in zip(*(flow for flow in flows if len(flow) == len(longest)), strict=True):
@@ -128,7 +128,7 @@ class _Meetings:
             self.parent |= dict.fromkeys(others, first)
         return longest
 
-    def rowwise(self, dist: Law) -> list[Flow]:
+    def rowwise(self, dist: Law) -> list[Stretches]:
         whole, rows = list[Expr](), list[Expr]()
         for layer in layers(dist):
             if isinstance(layer, Distribution):
@@ -162,7 +162,7 @@ class _Meetings:
             case Number() | Label():
                 return 0
 
-    def flow(self, expr: Expr) -> Flow:
+    def flow(self, expr: Expr) -> Stretches:
         match expr:
             case Name(name):
                 if name not in self.flows:
@@ -182,7 +182,7 @@ class _Meetings:
             case Number() | Label():
                 return []
 
-    def carried(self, flows: list[Flow], rule: ShapeRule) -> Flow:
+    def carried(self, flows: list[Stretches], rule: ShapeRule) -> Stretches:
         match rule.rows:
             case "side by side":
                 return self.meet(flows)
@@ -196,7 +196,7 @@ class _Meetings:
             case "none":
                 return []
 
-    def flow_of_name(self, name: str) -> Flow:
+    def flow_of_name(self, name: str) -> Stretches:
         if name in self.scalars or name in self.model.constants:
             return []
         meanings = self.meanings(name)

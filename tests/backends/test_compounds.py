@@ -22,6 +22,7 @@ GIVEN = {
     "below": [1, 0, 0, 0],
     "above": [0, 1, 0, 0],
     "until": [0, 0, 3, 0],
+    "eta": [0.4, 0.4, 0.4, 30, -30, -30],
     "X": [[0, 1, 2], [1, 0, -1]],
 }
 
@@ -38,6 +39,14 @@ def censored(law):
     return [law.cdf(0.5), law.sf(30), law.cdf(3) - law.cdf(1), law.pdf(2)]
 
 
+def rated(latent, cutpoints, outcomes):
+    """Each from the tail in which it keeps its digits."""
+    ends = np.array([-np.inf, *cutpoints, np.inf])
+    low, high = (ends[outcomes + step] - GIVEN["eta"] for step in (0, 1))
+    return np.where(low > 0, latent.sf(low) - latent.sf(high), latent.cdf(high) - latent.cdf(low))
+
+
+RATINGS = [1, 0, 2, 1, 1, 2]
 # With a chance p and a positive s: the text, the data, and the probability or density of each observation.
 ROWS = {
     "supports": (
@@ -79,6 +88,8 @@ ROWS = {
         [1, 2, 1, 0],
         lambda p, s, y: [inflated(p, s)(np.array(ks)).sum() for ks in ([0, 1], range(3, 90), [2, 3], [0])],
     ),
+    "probit": ("OrderedProbit(eta, [-1, s])", RATINGS, lambda p, s, y: rated(stats.norm, [-1, s], y)),
+    "logit": ("OrderedLogistic(eta, [-1, s])", RATINGS, lambda p, s, y: rated(stats.logistic, [-1, s], y)),
     "choices": (
         "Categorical(softmax(s * X))",
         [2, 1],
@@ -113,6 +124,7 @@ def cell(checked):
     return lower(checked.hypotheses, checked.values)["H1"][0]
 
 
+@pytest.mark.usefixtures("pymc_without_numba")
 @pytest.mark.parametrize("backend", SAMPLERS)
 def test_values_and_gradients_in_a_backend(cell, backend):
     with workers_for([backend]) as workers:

@@ -26,19 +26,10 @@ class Folded:
         self.logpdf = lambda x: base.logpdf(x) + np.log(2) if x >= 0 else -np.inf
 
 
-class Ordinal:
-    """The latent density, integrated between two cutpoints."""
-
-    def __init__(self, latent, eta, cutpoints):
-        self.density, self.ends = latent(eta).logpdf, [-np.inf, *cutpoints, np.inf]
-
-    def logpmf(self, k):
-        top = max(self.density(end) for end in self.ends[k : k + 2])
-        area = integrate.quad(lambda x: np.exp(self.density(x) - top), *self.ends[k : k + 2], epsabs=0, epsrel=1e-12)
-        return top + np.log(area[0])
+def ordinal(latent, eta, cutpoints):
+    return stats.rv_discrete(values=(range(3), np.diff(latent(eta).cdf([-np.inf, *cutpoints, np.inf]))))
 
 
-ORDINAL_CASES = [(0.4, [-1, 1.5], 1), (0.4, [-1, 1.5], 0), (60, [-1, 1.5], 1), (-60, [-1, 1.5], 1), (-60, [-1, 1.5], 2)]
 COVARIANCE = [[2.0, 0.6], [0.6, 1.0]]
 # The oracle, and then cases of arguments followed by an observation.
 ROWS = {
@@ -97,8 +88,8 @@ ROWS = {
         (20, 15, 9, 3),
         (5, 5, 5, 5),
     ),
-    "OrderedLogistic": (partial(Ordinal, stats.logistic), *ORDINAL_CASES),
-    "OrderedProbit": (partial(Ordinal, stats.norm), *ORDINAL_CASES),
+    "OrderedLogistic": (partial(ordinal, stats.logistic), (0.4, [-1, 1.5], 1)),
+    "OrderedProbit": (partial(ordinal, stats.norm), (0.4, [-1, 1.5], 1)),
     "Categorical": (
         lambda p: stats.rv_discrete(values=(range(3), p)),
         ([0.2, 0.3, 0.5], 2),
@@ -153,6 +144,8 @@ def entries():
     """For each likelihood: its text, with {i} for each datum, and its cases with their scores."""
     found = {}
     for family, (_, *cases) in ROWS.items():
+        if FAMILIES[family].latent:  # its program depends on the outcomes, so its tails are in test_compounds.py
+            continue
         # A parameter stands in every argument, so that the backend and not NumPy computes each normaliser.
         args = ", ".join(
             f"{{{i}}}" + " * one" * (each.domain != "count")

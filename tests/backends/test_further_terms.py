@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from crossbayes.backends.further_terms import Reading, of_a_file
+from crossbayes.backends.further_terms import TermValues, of_a_file
 
 DATA = {"y": np.array([0.0, 0.0, 0.7, 1.9]), "x": np.array([0.3, 1.1, -0.4, 0.9]), "n": np.array(4)}
 
@@ -11,7 +11,7 @@ DATA = {"y": np.array([0.0, 0.0, 0.7, 1.9]), "x": np.array([0.3, 1.1, -0.4, 0.9]
 def verdict(term, observed=None):
     def read(data):
         assert data["n"] == len(data["y"]) == len(data["x"])
-        return Reading({"y": data["y"][data["y"] > 0]}, {"term": np.array(term(**data))})
+        return TermValues({"y": data["y"][data["y"] > 0]}, {"term": np.array(term(**data))})
 
     return of_a_file(read, DATA, observed)
 
@@ -33,5 +33,5 @@ def test_a_term_that_only_counts_rows_is_undecided_until_it_is_named(term):
 
 
 def test_a_model_that_observes_nothing_must_say_so():
-    assert "observes nothing" in of_a_file(lambda data: Reading({}, {}), DATA, None).doubt
-    assert of_a_file(lambda data: Reading({}, {}), DATA, ()).doubt is None
+    assert "observes nothing" in of_a_file(lambda data: TermValues({}, {}), DATA, None).doubt
+    assert of_a_file(lambda data: TermValues({}, {}), DATA, ()).doubt is None

@@ -17,13 +17,13 @@ from numpyro.distributions.util import sum_rightmost
 from numpyro.infer.util import initialize_model, potential_energy
 
 from crossbayes.arrays import Array, Batch
-from crossbayes.backends.further_terms import Reading, Verdict, of_a_file, of_a_live_model
+from crossbayes.backends.further_terms import TermValues, Verdict, of_a_file, of_a_live_model
 from crossbayes.backends.native import Given
 from crossbayes.backends.numpyro import tracing
 from crossbayes.backends.numpyro.batched import BatchedModel
 from crossbayes.backends.numpyro.priors import kind_of, location_and_scale
 from crossbayes.backends.ports import Outline, Port, within_limit
-from crossbayes.backends.prior_factors import Prior, Variable, prior_of_variables
+from crossbayes.backends.prior_factors import FreeVariable, Prior, prior_of_variables
 from crossbayes.backends.protocol import Notify, batch_size, batches
 from crossbayes.backends.python_files import model_function, names_holding, users_code
 from crossbayes.errors import StudyError, listing
@@ -176,7 +176,7 @@ class NumPyroPort(BatchedModel):
         broken = [name for name, site in sites if site["type"] == "sample" and not np.isfinite(_score_of(site)).all()]
         return f"The log density of {listing(broken)} is not finite." if broken else ""
 
-    def _reading(self, model: Callable[[], Any], points: Array) -> Reading:
+    def _reading(self, model: Callable[[], Any], points: Array) -> TermValues:
         """A site that observes something computed from parameters is a further term, as a factor is."""
         traces, observed, terms = [self._trace(model, point)[0] for point in points], {}, {}
         for name, site in ((name, site) for name, site in traces[0].items() if site.get("is_observed")):
@@ -185,7 +185,7 @@ class NumPyroPort(BatchedModel):
                 terms[name] = np.array([_score_of(trace[name]) for trace in traces])
             else:
                 observed[name] = values[0]
-        return Reading(observed, terms)
+        return TermValues(observed, terms)
 
     def _verdict(self, points: Array) -> Verdict:
         if not (usual := self._reading(self.model, points)).terms and (usual.observed or not self.rebuild):
@@ -196,7 +196,7 @@ class NumPyroPort(BatchedModel):
 
     def prior(self, points: Array) -> Prior:
         verdict = self._verdict(points[:3])
-        variables = [Variable(name, self.layout[name], kind_of(site)) for name, site in self.sites.items()]
+        variables = [FreeVariable(name, self.layout[name], kind_of(site)) for name, site in self.sites.items()]
         after_discrete = list(dropwhile(self.sites.__contains__, self.latent))
         unsure = [each.name for each in variables if each.kind == "other" and each.name in after_discrete]
         if after_discrete and (unsure := [*unsure, *verdict.prior]):

@@ -5,7 +5,7 @@ from typing import Any
 import numpyro.distributions as dist
 from numpyro.distributions import constraints
 
-from crossbayes.backends.prior_factors import Kind
+from crossbayes.backends.prior_factors import VariableKind
 
 # These integrate to one. A test measures each; all others, and subclasses, are measured when they are used.
 NORMALISED = (
@@ -18,7 +18,7 @@ NORMALISED = (
 )
 
 
-def kind_of(site: dict[str, Any]) -> Kind:
+def kind_of(site: dict[str, Any]) -> VariableKind:
     if _is_flat(site["fn"]):
         return "flat"
     return "normalised" if site["scale"] is None and _is_normalised(site["fn"]) else "other"

@@ -13,10 +13,10 @@ from numpyro.infer.hmc import hmc
 from crossbayes.backends.numpyro.padding import MASK
 from crossbayes.backends.printing import model_function
 
-type Scorer = Callable[[Any, dict[str, Any]], tuple[Any, dict[str, Any], dict[str, Any]]]
+type PointScorer = Callable[[Any, dict[str, Any]], tuple[Any, dict[str, Any], dict[str, Any]]]
 
 
-def scorer(source: str, layout: dict[str, tuple[int, int]], sizes: dict[str, int]) -> Scorer:
+def scorer(source: str, layout: dict[str, tuple[int, int]], sizes: dict[str, int]) -> PointScorer:
     """A function from a point and the inputs to the log density, the terms by step, and the draws' values."""
     model = model_function(source)
 
@@ -55,7 +55,7 @@ def scorer(source: str, layout: dict[str, tuple[int, int]], sizes: dict[str, int
     return score
 
 
-def sampler(score: Scorer, dense: bool, informed: bool, tune: int, block: int) -> Callable[..., Any]:
+def sampler(score: PointScorer, dense: bool, informed: bool, tune: int, block: int) -> Callable[..., Any]:
     """A stretch of one chain of NumPyro's NUTS. MCMC.run would compile again at every call.
 
     It goes from iteration `first` up to `last`, counting the warm-up, which must be one stretch. It takes and gives

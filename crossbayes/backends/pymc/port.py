@@ -15,10 +15,10 @@ from pymc.distributions.transforms import CircularTransform
 from pytensor.graph import ancestors, graph_replace
 
 from crossbayes.arrays import Array, Batch
-from crossbayes.backends.further_terms import Reading, Verdict, of_a_file, of_a_live_model
+from crossbayes.backends.further_terms import TermValues, Verdict, of_a_file, of_a_live_model
 from crossbayes.backends.native import Given
 from crossbayes.backends.ports import Outline, Port, cost_of, within_limit
-from crossbayes.backends.prior_factors import Prior, Variable, prior_of_variables
+from crossbayes.backends.prior_factors import FreeVariable, Prior, prior_of_variables
 from crossbayes.backends.protocol import Chains, Notify, Settings, Start, rejecting
 from crossbayes.backends.pymc.priors import kind_of, location_and_scale
 from crossbayes.backends.pymc.sampling import WithGradient, at_each, nuts_chains
@@ -206,10 +206,10 @@ class PyMCPort:
         broken = [each.name for each, score in zip(terms, scores, strict=True) if not np.isfinite(score).all()]
         return f"The log density of {listing(broken)} is not finite." if broken else ""
 
-    def reading(self, points: Array) -> Reading:
+    def reading(self, points: Array) -> TermValues:
         potentials = self.model.potentials
         found = self._by_point(self._function(self.model.replace_rvs_by_values(potentials), _UNCOMPILED), points)
-        return Reading(_observed(self.model), {each.name: x for each, x in zip(potentials, found, strict=True)})
+        return TermValues(_observed(self.model), {each.name: x for each, x in zip(potentials, found, strict=True)})
 
     def _verdict(self, points: Array) -> Verdict:
         if not self.model.potentials and (self.model.observed_RVs or not self.rebuild):
@@ -223,7 +223,7 @@ class PyMCPort:
         if verdict.doubt:
             return Prior.without_factors(verdict.doubt)
         variables = [
-            Variable(each.name, self.outline.layout[each.name], kind_of(model, each)) for each in model.free_RVs
+            FreeVariable(each.name, self.outline.layout[each.name], kind_of(model, each)) for each in model.free_RVs
         ]
 
         @cache

@@ -9,7 +9,7 @@ from pymc.logprob.abstract import MeasurableOp
 from pytensor.graph import ancestors
 from pytensor.graph.basic import equal_computations
 
-from crossbayes.backends.prior_factors import Kind
+from crossbayes.backends.prior_factors import VariableKind
 
 # These integrate to one under their own transform. A test measures each; all others are measured when they are used.
 NORMALISED = (
@@ -22,7 +22,7 @@ NORMALISED = (
 )
 
 
-def kind_of(model: Any, variable: Any) -> Kind:
+def kind_of(model: Any, variable: Any) -> VariableKind:
     if isinstance(variable.owner.op, pm.Flat) or (
         isinstance(variable.owner.op, pm.HalfFlat) and model.rvs_to_transforms[variable]
     ):

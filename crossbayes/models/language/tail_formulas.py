@@ -69,7 +69,7 @@ def laplace(z: Expr) -> Expr:
 def _plus_and_minus(below: Expr, above: Expr, moved: Expr) -> tuple[Expr, Expr]:
     """From the logs of three areas: `moved` is added to the first, and taken from the second."""
     return (
-        call("+", below, call("softplus", call("-", moved, below))),
+        call("+", call("maximum", below, moved), call("softplus", call("neg", call("abs", call("-", moved, below))))),
         call("+", above, call("log1mexp", call("-", moved, above))),
     )
 

@@ -45,6 +45,10 @@ def _plus(one: Expr, other: Expr) -> Expr:
     )
 
 
+def _negated(log_mass: Expr) -> Expr:
+    return ZERO if log_mass == ZERO else call("neg", log_mass)
+
+
 def _weighted(components: list[Component], log_weight: Expr) -> list[Component]:
     return [replace(each, log_weight=_plus(each.log_weight, log_weight)) for each in components]
 
@@ -100,7 +104,7 @@ class _Writer:
         if family.latent:
             return Component(self._either(inside, self._ordinal(law.base, value), _NEVER), y)
         kept = log_mass(law, self.draft) if isinstance(law, Truncated) else ZERO
-        return Component(self._either(inside, simplify(call("neg", kept)), _NEVER), value, law.base)
+        return Component(self._either(inside, _negated(kept), _NEVER), value, law.base)
 
     def _ordinal(self, dist: Distribution, outcome: Expr) -> Expr:
         eta, cutpoints = dist.args
@@ -116,6 +120,8 @@ class _Writer:
         lower = self._either(left, _BELOW_ALL, y)
         upper = self._either(right, _ABOVE_ALL, self._either(left, y, end))
         ranged = self._holds("<", lower, upper)
+        # The exact rows ask for no tail, so that one-sided censoring needs only one.
+        lower, upper = self._either(ranged, lower, _BELOW_ALL), self._either(ranged, upper, _ABOVE_ALL)
         if family_of(law).discrete:
             lower, upper = call("floor", lower), call("floor", upper)
         areas = [Component(self._either(ranged, area, _NEVER), y) for area in self._areas(law.inner, lower, upper)]
@@ -134,7 +140,7 @@ class _Writer:
             case Truncated(inner):
                 least, most = _range_kept(law)
                 areas = self._areas(inner, call("maximum", lower, least), call("minimum", upper, most))
-                return [_plus(area, simplify(call("neg", self._kept(law)))) for area in areas]
+                return [_plus(area, _negated(self._kept(law))) for area in areas]
         least, most = support_of(law)
         least = count_below(least) if family_of(law).discrete else least
         cuts_below, cuts_above = self._holds(">", lower, least), self._holds("<", upper, most)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from crossbayes.backends.prior_factors import Variable, prior_of_variables
+from crossbayes.backends.prior_factors import FreeVariable, prior_of_variables
 from crossbayes.inference.hand_written.improper import ImproperPrior, unshared
 from crossbayes.inference.hand_written.normalising import prior_mass
 from tests.priors_alone import assert_is
@@ -17,7 +17,7 @@ def mass_of(scores, positive=False, **parameters):
     """Each parameter has a size and a kind. `scores` takes their coordinates, and gives each one's log prior."""
     ends = np.cumsum([0, *(size for size, _ in parameters.values())]).tolist()
     variables = [
-        Variable(name, slice(*ends[i : i + 2]), kind) for i, (name, (_, kind)) in enumerate(parameters.items())
+        FreeVariable(name, slice(*ends[i : i + 2]), kind) for i, (name, (_, kind)) in enumerate(parameters.items())
     ]
 
     def by_variable(points):

@@ -73,6 +73,8 @@ SUPPORTS = [
     *((getattr(constraints, name), (1, 1)) for name in "scaled_unit_lower_cholesky positive_definite".split()),
     (constraints.zero_sum(1), (2,)),
 ]
+with jax.enable_x64(True):
+    WISHART = dist.Wishart(4.0, scale_tril=2 * ONE)
 TRANSFORMS = [
     (dist.Normal(0.3), transforms.AffineTransform(1.0, 2.0)),
     (dist.Normal(0.3), transforms.ExpTransform()),
@@ -87,7 +89,7 @@ TRANSFORMS = [
     (dist.Normal(0.3, np.ones(1)).to_event(1), transforms.LowerCholeskyTransform()),
     (dist.Normal(0.3, np.ones(1)).to_event(1), transforms.SoftplusLowerCholeskyTransform()),
     (dist.Normal(0.3, np.ones(1)).to_event(1), transforms.ScaledUnitLowerCholeskyTransform()),
-    (dist.Wishart(4.0, scale_tril=2 * ONE), transforms.CholeskyTransform()),
+    (WISHART, transforms.CholeskyTransform()),
     (dist.LKJ(2, 2.0), transforms.CorrMatrixCholeskyTransform()),
     (NORMALS, transforms.OrderedTransform()),
     (NORMALS, transforms.StickBreakingTransform()),

@@ -90,7 +90,7 @@ def test_a_cold_trial_compiles_afresh(monkeypatch):
     compiled = []
     for cold in (False, False, True):
         said.clear()
-        found = trial.trial(inquiry, "numpyro", 0, cold, 1e-9)
+        found = trial.trial(inquiry, "numpyro", "numpyro", 0, cold, 1e-9)
         compiled.append("compiling" in said)
     assert compiled[1:] == [False, True]
     assert found["extrapolated"]

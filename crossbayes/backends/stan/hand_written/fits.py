@@ -56,7 +56,9 @@ def _check_belongs(port: StanPort, points: Array, recorded: Array) -> None:
     if any(each.constraint == "UnitVector" for each in port.declared.values()):
         return
     some = np.flatnonzero(np.isfinite(points).all(axis=1))[:: max(len(points) // 200, 1)]
-    if len(some) and not np.ptp(port.evaluate(points[some]) - recorded[some]) < 0.05 + 1e-4 * np.abs(recorded).max():
+    gaps = port.evaluate(points[some]) - recorded[some] if len(some) else np.zeros(1)
+    # A few are far off where rounded draws lie next to a bound.
+    if not np.ptp(np.quantile(gaps, [0.05, 0.95], method="nearest")) < 0.05 + 1e-4 * np.abs(recorded).max():
         cause = "The program and data do not give the fit's own lp__."
         raise StudyError(cause, "Pass the model and the data of this fit.")
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import reduce
 from operator import or_
 
-from crossbayes.backends.stan.hand_written.syntax import Expr, Function, Statement, statements_in
+from crossbayes.backends.stan.hand_written.syntax import StanExpr, StanFunction, Statement, statements_in
 
 type Names = frozenset[str]
 
@@ -43,7 +43,7 @@ def joined(flows: Iterable[Flow]) -> Flow:
     return reduce(or_, flows, Flow())
 
 
-def adds_to_target(expr: Expr) -> bool:
+def adds_to_target(expr: StanExpr) -> bool:
     return any(node.kind == "call" and node.name.endswith(("_lp", "_jacobian")) for node in expr.walk())
 
 
@@ -54,9 +54,9 @@ class Flows:
     """
 
     def __init__(
-        self, body: tuple[Statement, ...], roots: Iterable[str], functions: Mapping[str, list[Function]]
+        self, body: tuple[Statement, ...], roots: Iterable[str], functions: Mapping[str, list[StanFunction]]
     ) -> None:
-        self.functions, self._summaries = functions, dict[str, list[tuple[Function, Flow]]]()
+        self.functions, self._summaries = functions, dict[str, list[tuple[StanFunction, Flow]]]()
         self.variables: dict[object, Flow] = {name: Flow(frozenset([name]), frozenset([name])) for name in roots}
         self.control: dict[Statement, Flow] = {}
         self.of_statement: dict[Statement, Flow] = {}
@@ -91,7 +91,7 @@ class Flows:
             for each in statement.bodies:
                 self._visit(each, control | own.deciding, inner)
 
-    def of(self, expr: Expr, within: Statement | None) -> Flow:
+    def of(self, expr: StanExpr, within: Statement | None) -> Flow:
         """It is within no statement if it stands in the declaration of a parameter."""
         if expr.kind == "variable":
             scope = self.scopes[within] if within else self.outermost

@@ -4,7 +4,7 @@ import re
 from graphlib import CycleError, TopologicalSorter
 
 from crossbayes.backends.stan.hand_written.roles import Roles
-from crossbayes.backends.stan.hand_written.syntax import Declaration, Expr, Statement, Tree, statements_in
+from crossbayes.backends.stan.hand_written.syntax import Declaration, StanExpr, Statement, Tree, statements_in
 
 # The places of the location and the scale among a density's arguments.
 _FAMILIES = {f"{name}_lpdf": (1, 2) for name in ("normal", "cauchy", "logistic", "double_exponential")}
@@ -45,7 +45,7 @@ def noncentred(tree: Tree, roles: Roles) -> str | None:
     )
 
 
-def _declarable(expr: Expr, parameter: Declaration, tree: Tree) -> str | None:
+def _declarable(expr: StanExpr, parameter: Declaration, tree: Tree) -> str | None:
     """Its text, if that can stand in the parameter's declaration. Simple transformed parameters are written out."""
     sets: dict[str, list[Statement]] = {}
     for statement in statements_in(tree.blocks["transformed parameters"]):

@@ -11,8 +11,8 @@ from typing import Literal
 
 from crossbayes.backends.stan.hand_written.flow import DENSITY
 from crossbayes.backends.stan.hand_written.roles import Roles
-from crossbayes.backends.stan.hand_written.syntax import Declaration, Expr, Statement, Tree, Type, statements_in
-from crossbayes.backends.stan.hand_written.terms import Term
+from crossbayes.backends.stan.hand_written.syntax import Declaration, StanExpr, Statement, Tree, Type, statements_in
+from crossbayes.backends.stan.hand_written.terms import Summand
 
 _LOW, _HIGH, _NAN = "negative_infinity()", "positive_infinity()", "not_a_number()"
 
@@ -84,7 +84,7 @@ class PriorSource:
 
     def __init__(self, tree: Tree, roles: Roles) -> None:
         self.roles, self.sites, self.helpers = roles, list[Site](), dict[str, None]()
-        self.terms: dict[Statement, list[Term]] = {}
+        self.terms: dict[Statement, list[Summand]] = {}
         for term in roles.prior:
             self.terms.setdefault(term.statement, []).append(term)
         transformed, model = tree.blocks["transformed parameters"], tree.blocks["model"]
@@ -110,7 +110,7 @@ class PriorSource:
         """The statements without which the prior's terms cannot be computed."""
         scopes, kept = self.roles.flows.scopes, set[Statement]()
 
-        def variables(statement: Statement, exprs: tuple[Expr, ...]) -> set[object]:
+        def variables(statement: Statement, exprs: tuple[StanExpr, ...]) -> set[object]:
             return {scopes[statement].get(node.name) for expr in exprs for node in expr.walk()} - {None}
 
         wanted: set[object] = set()
@@ -146,7 +146,7 @@ class PriorSource:
         term = f"term_({self._site(site)}, {value}, 0, {_NAN}, {_NAN}, {int(of is not None)});"
         return term if of is None else f"{term} note_({of});"
 
-    def _helper(self, arguments: dict[str, Expr], body: str) -> str:
+    def _helper(self, arguments: dict[str, StanExpr], body: str) -> str:
         """The call of a new function with this body, so that its arguments are computed once."""
         name, declared = f"site{len(self.helpers)}_lp", ", ".join(f"{x.type} {key}" for key, x in arguments.items())
         self.helpers[f"void {name}({declared}) {{\n  {body}\n}}"] = None
@@ -161,10 +161,10 @@ class PriorSource:
         self.helpers[f"real digest_({type_} x_) {{ {body} }}"] = None
         return f"digest_({text})"
 
-    def _with_ends(self, declared: Declaration, whole: bool = False) -> tuple[dict[str, Expr], str, dict[str, str]]:
+    def _with_ends(self, declared: Declaration, whole: bool = False) -> tuple[dict[str, StanExpr], str, dict[str, str]]:
         """A helper's arguments, its loops, and the element and its ends inside those."""
         heads, index = _loops(declared.type, whole)
-        given = {"x": Expr("variable", declared.name, declared.type), **declared.ends}
+        given = {"x": StanExpr("variable", declared.name, declared.type), **declared.ends}
         inside = {key: f"{key}_" + ("" if x.type.is_scalar else index) for key, x in given.items()}
         defaults = {"lower": _LOW, "upper": _HIGH, "multiplier": "1"}
         return {f"{key}_": x for key, x in given.items()}, heads, defaults | inside
@@ -224,7 +224,7 @@ class PriorSource:
     def _measured(self, text: str, of: str | None = None) -> str:
         return f"{{ real unused_ = taken_lp(); }} {text} {self._note(Site('other'), 'taken_lp()', of)}"
 
-    def _added(self, term: Term) -> str:
+    def _added(self, term: Summand) -> str:
         if term.statement.kind == "reject":
             return f"plus_lp({_LOW});"
         if term.expr is None or term.statement.ends:
@@ -232,7 +232,7 @@ class PriorSource:
         heads, index = _loops(term.expr.type)
         return self._helper({"x_": term.expr}, f"{heads}target += {term.sign} * x_{index};")
 
-    def _term(self, term: Term) -> str:
+    def _term(self, term: Summand) -> str:
         expr = term.expr
         found = DENSITY.fullmatch(expr.name) if expr and expr.kind == "call" else None
         if expr and found and term.sign > 0 and expr.args[0].type.base != "int":
@@ -246,7 +246,7 @@ class PriorSource:
         heads, index = _loops(expr.type)
         return self._helper({"x_": expr}, heads + self._note(Site("other"), f"{term.sign} * x_{index}"))
 
-    def _by_element(self, family: str, args: tuple[Expr, ...], ends: dict[str, Expr]) -> str:
+    def _by_element(self, family: str, args: tuple[StanExpr, ...], ends: dict[str, StanExpr]) -> str:
         given = {f"a{i}_": arg for i, arg in enumerate(args)} | {f"{key}_": end for key, end in ends.items()}
         each = {key: key if x.type.is_scalar else f"{key}[r_]" for key, x in given.items()}
         count = next((f"num_elements({key})" for key, x in given.items() if not x.type.is_scalar), "1")
@@ -265,7 +265,7 @@ class PriorSource:
   }}""",
         )
 
-    def _by_vector(self, family: str, args: tuple[Expr, ...]) -> str:
+    def _by_vector(self, family: str, args: tuple[StanExpr, ...]) -> str:
         given = {f"a{i}_": arg for i, arg in enumerate(args)}
         count = next((f"size({key})" for key, x in given.items() if x.type.arrays), "1")
         x, *own = (f"{key}[r_]" if arg.type.arrays else key for key, arg in given.items())

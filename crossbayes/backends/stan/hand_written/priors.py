@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from crossbayes.arrays import Array
-from crossbayes.backends.prior_factors import Block, Factor, Prior, dependence, shaken
+from crossbayes.backends.prior_factors import Block, Prior, PriorFactor, dependence, shaken
 from crossbayes.backends.stan.hand_written.prior_source import RECORD, PriorSource, Site
 from crossbayes.backends.stan.library import Instance
 
@@ -46,7 +46,7 @@ def prior_of(library: Instance, source: PriorSource, layout: dict[str, slice], p
     reads = dependence(notes, blocks, points[:2])
     # A parameter that is observed has its density in the likelihood, and no prior.
     listed = [i for i, block in enumerate(blocks) if block.name in source.roles.parameters]
-    factors = [Factor(frozenset([i]), reads[own[i].at + _VALUE] | {i}, "flat") for i in listed]
+    factors = [PriorFactor(frozenset([i]), reads[own[i].at + _VALUE] | {i}, "flat") for i in listed]
     factors += _factors(terms, own, found, reads)
     columns = [each.at + _VALUE for each in (*(own[i] for i in listed), *terms)]
     units = {k: blocks[i].coordinates for k, i in enumerate(listed) if own[i].site.constraint == "UnitVector"}
@@ -75,7 +75,7 @@ def _blocks(records: list[_Record], layout: dict[str, slice]) -> list[Block]:
     return blocks
 
 
-def _factors(terms: list[_Record], own: list[_Record], found: Array, reads: list[frozenset[int]]) -> list[Factor]:
+def _factors(terms: list[_Record], own: list[_Record], found: Array, reads: list[frozenset[int]]) -> list[PriorFactor]:
     """A density is of a parameter itself if its values are that parameter's, to the last digit, at both points."""
 
     def key(columns: slice) -> bytes:
@@ -101,10 +101,10 @@ def _factors(terms: list[_Record], own: list[_Record], found: Array, reads: list
                 and reads[term.at + _ARGUMENTS].isdisjoint(same)
                 and (bool(constraint) or all(is_inside(term, own[i]) for i in same))
             )
-            factors.append(Factor(frozenset(same), everything.union(same), "normalised" if is_known else "other"))
+            factors.append(PriorFactor(frozenset(same), everything.union(same), "normalised" if is_known else "other"))
         else:
             of = frozenset[int]().union(*(reads[column] for column in values))
-            factors.append(Factor(of or everything, everything, "other"))
+            factors.append(PriorFactor(of or everything, everything, "other"))
     return factors
 
 

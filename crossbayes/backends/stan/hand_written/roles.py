@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 
 from crossbayes.backends.stan.hand_written.flow import DENSITY, TAIL, Flows, Names, joined, size_of
-from crossbayes.backends.stan.hand_written.syntax import Expr, Statement, Tree
-from crossbayes.backends.stan.hand_written.terms import Term, terms_of
+from crossbayes.backends.stan.hand_written.syntax import StanExpr, Statement, Tree
+from crossbayes.backends.stan.hand_written.terms import Summand, terms_of
 from crossbayes.errors import listing
 
 _ASK = "list the outcomes under `observed`"
@@ -21,7 +21,7 @@ class Roles:
         self.flows = Flows(body, [*self.data, *self.declared], tree.functions)
         self.terms, self.doubts = terms_of(tree, self.flows), list[str]()
         self.parameters = frozenset(self.declared).difference(observed or ())
-        self.siblings: dict[Statement, list[Term]] = {}
+        self.siblings: dict[Statement, list[Summand]] = {}
         for term in self.terms:
             self.siblings.setdefault(term.statement, []).append(term)
         self.outcomes = self._left_of_the_bar() if observed is None else frozenset(observed)
@@ -35,14 +35,14 @@ class Roles:
         if not (self.likelihood or self.stated) and (self.data or not all(map(self._has_a_density, self.prior))):
             self.doubts.append(f"no term is plainly a likelihood; {_ASK}, or write `observed: []` for a prior alone")
 
-    def _doubt(self, term: Term, why: str) -> None:
+    def _doubt(self, term: Summand, why: str) -> None:
         if not self.stated:
             self.doubts.append(f"`{term.statement.text[:120]}` {why}; {_ASK}")
 
-    def _has_a_density(self, term: Term) -> bool:
+    def _has_a_density(self, term: Summand) -> bool:
         return term.expr is None or any(map(self._is_a_density, self.siblings[term.statement]))
 
-    def _ends(self, name: str) -> list[Expr]:
+    def _ends(self, name: str) -> list[StanExpr]:
         return [end for key, end in self.declared[name].ends.items() if key in ("lower", "upper")]
 
     def _doubt_bounds_from_outcomes(self) -> None:
@@ -67,14 +67,14 @@ class Roles:
                 if len(self._ends(name)) == 2:
                     self._doubt(term, f"may be the density of a missing value {name}, or its prior may be uniform")
 
-    def _is_a_density(self, term: Term) -> bool:
+    def _is_a_density(self, term: Summand) -> bool:
         """A tail area is one too, as for a censored value, unless it is taken away to normalise another."""
         return bool(term.flow.densities or (term.flow.tails and term.expr and not _is_negative(term.expr, term.sign)))
 
-    def _variates(self, term: Term) -> frozenset[Names]:
+    def _variates(self, term: Summand) -> frozenset[Names]:
         return term.flow.densities or (term.flow.tails if self._is_a_density(term) else frozenset())
 
-    def _data_read(self, term: Term) -> Names:
+    def _data_read(self, term: Summand) -> Names:
         """Those of which more than a size is read."""
         arrays = (name for name in term.flow.reads & self.data.keys() if not self.data[name].type.is_scalar)
         return term.flow.values.intersection(self.data).union(arrays)
@@ -95,10 +95,10 @@ class Roles:
         (names,) = candidates.values()
         return frozenset(name for name in names if not self.data[name].type.is_scalar) or names
 
-    def _reads_an_outcome(self, term: Term) -> bool:
+    def _reads_an_outcome(self, term: Summand) -> bool:
         return not self.outcomes.isdisjoint(term.flow.reads | term.control.reads)
 
-    def _of_a_density(self, term: Term) -> bool:
+    def _of_a_density(self, term: Summand) -> bool:
         variates = self._variates(term)
         of_parameters = [each for each in variates if each & self.parameters and not each & self.outcomes]
         # A density of a plain number, as in 1 ~ bernoulli(p), is an observation.
@@ -112,7 +112,7 @@ class Roles:
             self._doubt(term, f"may or may not be a likelihood of {listing(mixed)}")
         return True
 
-    def _of_another(self, term: Term) -> bool:
+    def _of_another(self, term: Summand) -> bool:
         """It goes with the densities in its statement; a normalising tail area, with the density that it belongs to."""
         beside = self.siblings[term.statement]
         if self._reads_an_outcome(term):
@@ -133,7 +133,7 @@ class Roles:
             self._doubt(term, f"may or may not be a likelihood of {listing(sorted(names))}")
         return True
 
-    def _laws(self, term: Term, pattern: re.Pattern[str]) -> Iterator[tuple[str, tuple[Names, ...]]]:
+    def _laws(self, term: Summand, pattern: re.Pattern[str]) -> Iterator[tuple[str, tuple[Names, ...]]]:
         """Each family in a term, with what its arguments are computed from, or their text if they are constants."""
         for node in term.expr.walk() if term.expr else ():
             if node.kind == "call" and (found := pattern.fullmatch(node.name)):
@@ -160,7 +160,7 @@ class Roles:
                     self._doubt(term, f"may be the likelihood of a censored {name}, or a prior that its bounds cut")
 
 
-def _is_negative(expr: Expr, sign: int) -> bool:
+def _is_negative(expr: StanExpr, sign: int) -> bool:
     """Whether a product, such as -n * x, is taken away."""
     if expr.kind == "same" or (expr.kind == "operator" and expr.name == "*"):
         return sum(_is_negative(arg, 1) for arg in expr.args) % 2 == (sign > 0)

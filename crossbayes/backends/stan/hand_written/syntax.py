@@ -46,16 +46,16 @@ class Type:
 
 
 @dataclass(frozen=True)
-class Expr:
+class StanExpr:
     """`name` is a variable's, a function's or an operator. Of an "index", the first argument is what is indexed."""
 
     kind: str
     text: str
     type: Type
     name: str = ""
-    args: tuple["Expr", ...] = ()
+    args: tuple["StanExpr", ...] = ()
 
-    def walk(self) -> Iterator["Expr"]:
+    def walk(self) -> Iterator["StanExpr"]:
         yield self
         for arg in self.args:
             yield from arg.walk()
@@ -71,15 +71,15 @@ class Statement:
 
     kind: str
     text: str
-    value: Expr | None = None
-    others: tuple[Expr, ...] = ()
+    value: StanExpr | None = None
+    others: tuple[StanExpr, ...] = ()
     assigns: tuple[str, ...] = ()
     bodies: tuple[tuple["Statement", ...], ...] = ()
-    ends: tuple[tuple[str, Expr], ...] = ()
+    ends: tuple[tuple[str, StanExpr], ...] = ()
     declared: "Declaration | None" = None
 
     @property
-    def expressions(self) -> tuple[Expr, ...]:
+    def expressions(self) -> tuple[StanExpr, ...]:
         return (*([self.value] if self.value else []), *self.others, *(end for _, end in self.ends))
 
 
@@ -89,13 +89,13 @@ class Declaration:
 
     name: str
     type: Type
-    sizes: tuple[Expr, ...]
+    sizes: tuple[StanExpr, ...]
     constraint: str
-    ends: dict[str, Expr]
+    ends: dict[str, StanExpr]
 
 
 @dataclass(frozen=True)
-class Function:
+class StanFunction:
     arguments: tuple[str, ...]
     body: tuple[Statement, ...]
 
@@ -106,7 +106,7 @@ class Tree:
 
     blocks: dict[str, tuple[Statement, ...]]
     texts: dict[str, str]
-    functions: dict[str, list[Function]]
+    functions: dict[str, list[StanFunction]]
 
     def declared(self, block: str) -> dict[str, Declaration]:
         return {each.declared.name: each.declared for each in self.blocks[block] if each.declared}
@@ -128,10 +128,12 @@ def parsed(source: str, tools: Toolchain) -> Tree:
     def listed(key: str) -> list[Any]:
         return _fields(found[key][0])["stmts"] if found[key] else []
 
-    functions: dict[str, list[Function]] = {}
+    functions: dict[str, list[StanFunction]] = {}
     for definition in (_fields(_fields(each)["stmt"][1:]) for each in listed("functionblock")):
         arguments = tuple(_name(argument[2]) for argument in definition["arguments"])
-        functions.setdefault(_name(definition["funname"]), []).append(Function(arguments, _body([definition["body"]])))
+        functions.setdefault(_name(definition["funname"]), []).append(
+            StanFunction(arguments, _body([definition["body"]]))
+        )
     names = ("data", "transformed data", "parameters", "transformed parameters", "model")
     return Tree({name: _body(listed(name.replace(" ", "") + "block")) for name in names}, texts, functions)
 
@@ -168,59 +170,59 @@ def _type(node: Any) -> Type:
     return Type((inner := _type(rest[0])).base, inner.arrays + 1) if tag == "UArray" else Type(_spelled(tag))
 
 
-def _indices(nodes: list[Any]) -> tuple[str, tuple[Expr, ...]]:
+def _indices(nodes: list[Any]) -> tuple[str, tuple[StanExpr, ...]]:
     each = [(tag, tuple(map(_expr, parts))) for tag, *parts in map(_tagged, nodes)]
     texts = (_INDICES.get(tag, ":").format(*(part.text for part in parts)) for tag, parts in each)
     return f"[{', '.join(texts)}]", tuple(part for _, parts in each for part in parts)
 
 
-def _call(name: str, args: tuple[Expr, ...], type_: Type, conditional: bool) -> Expr:
+def _call(name: str, args: tuple[StanExpr, ...], type_: Type, conditional: bool) -> StanExpr:
     name, texts = re.sub("_lup([dm])f$", r"_lp\1f", name), [arg.text for arg in args]
     inside = f"{texts[0]} | {', '.join(texts[1:])}" if conditional and texts[1:] else ", ".join(texts)
-    return Expr("call", f"{name}({inside})", type_, name, args)
+    return StanExpr("call", f"{name}({inside})", type_, name, args)
 
 
-def _expr(node: Any) -> Expr:
+def _expr(node: Any) -> StanExpr:
     record = _fields(node)
     type_ = _type(_fields(record["emeta"])["type_"])
     match _tagged(record["expr"]):
         case ["Variable", identifier]:
-            return Expr("variable", _name(identifier), type_, _name(identifier))
+            return StanExpr("variable", _name(identifier), type_, _name(identifier))
         case ["IntNumeral" | "RealNumeral" | "ImagNumeral" as tag, digits]:
-            return Expr("number", digits + ("i" if tag == "ImagNumeral" else ""), type_)
+            return StanExpr("number", digits + ("i" if tag == "ImagNumeral" else ""), type_)
         case ["GetTarget"]:
-            return Expr("call", "target()", type_, "target")
+            return StanExpr("call", "target()", type_, "target")
         case ["Promotion", inner, *_]:
-            return Expr("same", (inner := _expr(inner)).text, type_, args=(inner,))
+            return StanExpr("same", (inner := _expr(inner)).text, type_, args=(inner,))
         case ["Paren", inner]:
-            return Expr("same", f"({(inner := _expr(inner)).text})", type_, args=(inner,))
+            return StanExpr("same", f"({(inner := _expr(inner)).text})", type_, args=(inner,))
         case ["BinOp", left, operator, right]:
             left, operator, right = _expr(left), _OPERATORS[operator], _expr(right)
-            return Expr("operator", f"{left.text} {operator} {right.text}", type_, operator, (left, right))
+            return StanExpr("operator", f"{left.text} {operator} {right.text}", type_, operator, (left, right))
         case ["PrefixOp", operator, inner]:
             operator, inner = _OPERATORS[operator], _expr(inner)
-            return Expr("operator", f"{operator}{inner.text}", type_, operator, (inner,))
+            return StanExpr("operator", f"{operator}{inner.text}", type_, operator, (inner,))
         case ["PostfixOp", inner, _]:
-            return Expr("operator", f"{(inner := _expr(inner)).text}'", type_, "'", (inner,))
+            return StanExpr("operator", f"{(inner := _expr(inner)).text}'", type_, "'", (inner,))
         case ["TernaryIf", *parts]:
             args = tuple(map(_expr, parts))
-            return Expr("operator", "{} ? {} : {}".format(*(arg.text for arg in args)), type_, "?", args)
+            return StanExpr("operator", "{} ? {} : {}".format(*(arg.text for arg in args)), type_, "?", args)
         case ["FunApp" | "CondDistApp" as tag, _, identifier, parts]:
             return _call(_name(identifier), tuple(map(_expr, parts)), type_, tag == "CondDistApp")
         case ["Indexed", whole, indices]:
             whole, (text, parts) = _expr(whole), _indices(indices)
-            return Expr("index", whole.text + text, type_, args=(whole, *parts))
+            return StanExpr("index", whole.text + text, type_, args=(whole, *parts))
         case ["TupleProjection", whole, position]:
-            return Expr("index", f"{(whole := _expr(whole)).text}.{position}", type_, args=(whole,))
+            return StanExpr("index", f"{(whole := _expr(whole)).text}.{position}", type_, args=(whole,))
         case [tag, parts] if tag in _BRACKETS:
             args = tuple(map(_expr, parts))
-            return Expr("list", ", ".join(arg.text for arg in args).join(_BRACKETS[tag]), type_, args=args)
+            return StanExpr("list", ", ".join(arg.text for arg in args).join(_BRACKETS[tag]), type_, args=args)
     raise ValueError(f"This version of Stan has an expression that crossbayes cannot read: {str(node)[:80]}")
 
 
-def _sized(node: Any) -> tuple[str, Type, tuple[Expr, ...]]:
+def _sized(node: Any) -> tuple[str, Type, tuple[StanExpr, ...]]:
     """The text of a type without its constraint, the type, and its sizes."""
-    lengths: list[Expr] = []
+    lengths: list[StanExpr] = []
     while (parts := _tagged(node))[0] == "SArray":
         node, lengths = parts[1], [*lengths, _expr(parts[2])]
     base = _spelled(parts[0])
@@ -246,7 +248,7 @@ def _declarations(record: dict[str, Any]) -> Iterator[Statement]:
             yield Statement("=", f"{name} = {value.text};", value, assigns=(name,))
 
 
-def _assigned(node: list[Any]) -> tuple[str, tuple[str, ...], tuple[Expr, ...]]:
+def _assigned(node: list[Any]) -> tuple[str, tuple[str, ...], tuple[StanExpr, ...]]:
     """The text of a left side, the variables that it sets, and its indices."""
     match _fields(node)["lval"] if isinstance(node[0], list) else node:
         case ["LValue", inner]:

@@ -5,21 +5,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from crossbayes.backends.stan.hand_written.flow import Flow, Flows, adds_to_target
-from crossbayes.backends.stan.hand_written.syntax import Expr, Statement, Tree, statements_in
+from crossbayes.backends.stan.hand_written.syntax import StanExpr, Statement, Tree, statements_in
 
 
 @dataclass(frozen=True, eq=False)
-class Term:
+class Summand:
     """Without an `expr`, it is the whole statement: a `reject`, or a call of a function that adds to the target."""
 
     statement: Statement
-    expr: Expr | None
+    expr: StanExpr | None
     sign: int
     flow: Flow
     control: Flow
 
 
-def _summands(expr: Expr, sign: int = 1) -> Iterator[tuple[Expr, int]]:
+def _summands(expr: StanExpr, sign: int = 1) -> Iterator[tuple[StanExpr, int]]:
     if expr.kind == "same" or (expr.kind == "call" and expr.name == "sum"):
         yield from _summands(expr.args[0], sign)
     elif expr.kind == "operator" and expr.name in ("+", "-") and all(arg.type == expr.type for arg in expr.args):
@@ -59,10 +59,10 @@ def _adds_to_itself(statement: Statement) -> bool:
     return any(expr.kind == "variable" and (expr.name,) == statement.assigns and sign > 0 for expr, sign in own)
 
 
-def terms_of(tree: Tree, flows: Flows) -> list[Term]:
+def terms_of(tree: Tree, flows: Flows) -> list[Summand]:
     sums, terms = _running_sums(tree), []
     for statement in statements_in(tree.blocks["transformed parameters"] + tree.blocks["model"]):
-        whole = Term(statement, None, 1, flows.of_statement[statement], flows.control[statement])
+        whole = Summand(statement, None, 1, flows.of_statement[statement], flows.control[statement])
         if statement.kind == "reject" or any(map(adds_to_target, statement.expressions)):
             terms.append(whole)
         elif statement.ends:
