@@ -79,7 +79,7 @@ def helpers_used(body: str, helpers: Mapping[str, str]) -> list[str]:
     """The definitions that the body needs. A helper may use those that come before it."""
     used: list[str] = []
     for name, definition in reversed(list(helpers.items())):
-        if re.search(rf"(?<![\w.]){name}\(|(logp=|\(){name}\)", "\n".join([body, *used])):
+        if re.search(rf"(?<![\w.]){name}\(|logp={name}\b|\({name}\)", "\n".join([body, *used])):
             used.append(definition.strip("\n"))
     return used[::-1]
 

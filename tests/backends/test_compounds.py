@@ -15,6 +15,7 @@ from crossbayes.models.ir.program import Term
 from crossbayes.models.language.evaluate import batch_of
 from crossbayes.models.passes.lower import lower
 from crossbayes.studies.load import load_study
+from crossbayes.testing import assert_agreement
 from tests.helpers import SAMPLERS, study
 
 GIVEN = {
@@ -161,3 +162,11 @@ def test_the_first_drawn_outcome_has_the_mean_of_its_law(checked, name, mean):
         0
     ]
     assert drawn.mean() == pytest.approx(mean, abs=4 * drawn.std() / 200)
+
+
+@pytest.mark.usefixtures("pymc_without_numba")
+def test_the_further_families_as_priors_agree_with_the_reference():
+    priors = {"a[2]": "SkewNormal(0, 1, 2)", "b[2]": "ExGaussian(0, 1, 2)", "c[2]": "VonMises(1, 2)"}
+    priors |= {"d[2]": "Wald(1, 2)", "e[2]": "Pareto(d, 2)", "f[2]": "Ordered(Gamma(2, 1))"}
+    source = study(priors, {"y": "Normal(a + b + c + f, e)"}, data={"y": [1, 2]})
+    assert_agreement(source, level="density", backends=",".join(SAMPLERS))
