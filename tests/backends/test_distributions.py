@@ -171,10 +171,8 @@ def entries():
     return found
 
 
-@pytest.fixture(scope="module")
-def cases():
+def cases_of(table):
     """A hypothesis, its values and its cell for each case, with the total that SciPy gives when `one` is 1."""
-    table = entries()
 
     def names(entry):
         return [*(f"{entry}_{i}" for i in range(len(table[entry][1][0][0]) - 1)), entry + "_y"]
@@ -196,16 +194,32 @@ def cases():
     return found
 
 
+@pytest.fixture(scope="module")
+def cases():
+    return cases_of(entries())
+
+
 def assert_scores(cases, score):
     scores = {label: (float(score(hypothesis, values, cell)), want) for label, hypothesis, values, cell, want in cases}
     assert not {label: pair for label, pair in scores.items() if pair[0] != pytest.approx(pair[1], rel=1e-12, abs=1e-9)}
 
 
-@pytest.mark.parametrize("backend", SAMPLERS)
-def test_a_backend_against_scipy(cases, backend):
+def assert_backend(cases, backend):
     assert len({cell.program for _, _, _, cell, _ in cases}) == 1
     with workers_for([backend]) as workers:
         assert_scores(cases, lambda hypothesis, values, cell: workers[backend].bind(cell).evaluate(cell.states)[0])
+
+
+@pytest.mark.usefixtures("pymc_without_numba")
+@pytest.mark.parametrize("backend", SAMPLERS)
+def test_a_backend_against_scipy(cases, backend):
+    assert_backend(cases, backend)
+
+
+def test_pymcs_machine_code_against_scipy():
+    """Numba has special functions of its own. These truncations use each one that the others do."""
+    kept = ("cut_Normal", "cut_Cauchy", "cut_Logistic", "cut_Gamma", "cut_Beta")
+    assert_backend(cases_of({key: row for key, row in entries().items() if key in kept or "cut_" not in key}), "pymc")
 
 
 def test_the_interpreter_against_scipy(cases):
