@@ -61,6 +61,8 @@ def every_record_has_its_type():
 def pymc_without_numba(monkeypatch):
     """The rewritten graph is run in NumPy, in a tenth of the time, for a table that is scored at a few points."""
     stop_idle_workers()
-    monkeypatch.setenv("PYTENSOR_FLAGS", "linker=py")
+    # NumPy takes at most 32 operands, so sums must not be merged.
+    merging = "fusion:local_add_canonizer:flatten_nested_add_mul:local_IncSubtensor_serialize"
+    monkeypatch.setenv("PYTENSOR_FLAGS", f"linker=py,optimizer_excluding={merging}")
     yield
     stop_idle_workers()

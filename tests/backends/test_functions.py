@@ -125,7 +125,6 @@ def cells():
     }
 
 
-@pytest.mark.usefixtures("pymc_without_numba")
 @pytest.mark.parametrize("backend", SAMPLERS)
 def test_values_and_gradients_in_a_backend(cells, backend):
     assert len({cell.program for cell in cells.values()}) == 1

@@ -1,5 +1,6 @@
 """A few random models; benchmarks/random_models.py is the long mode."""
 
+import pytest
 from hypothesis import Phase, assume, given, settings
 
 import crossbayes
@@ -16,6 +17,7 @@ def agrees(source, backends):
         raise
 
 
+@pytest.mark.usefixtures("pymc_without_numba")
 @settings(max_examples=2, phases=[Phase.generate])
 @given(studies())
 def test_the_three_backends_agree_with_the_reference(source):

@@ -20,7 +20,7 @@ def compile_function(source: str, cell: Cell, batched: bool) -> Any:
     with model:
         terms = _terms(model)
         values = model.replace_rvs_by_values([model[draw.name] for draw in cell.program.draws])
-        outputs = [model.logp(), *terms.values(), *values]
+        outputs = [sum(term.sum() for term in model.logp(sum=False)), *terms.values(), *values]
         point, starts = pt.dvector("point"), pt.lvector("starts")
         inputs = {
             model[name]: pt.tensor(name, dtype=value.dtype.name, shape=(None,) * value.ndim)
