@@ -53,7 +53,9 @@ def of_a_file(read: Callable[[Given], TermValues], data: Given, observed: Collec
     prior = [term for term, names in reads.items() if outcomes.isdisjoint([term, *names])]
     unsure = [term for term in prior if reads[term]]
     if prior and outcomes.isdisjoint(usual.terms):
-        shorter = _readings(read, (_without_a_row(data, name) for name in sorted(outcomes & data.keys())))
+        shorter = list(_readings(read, (_without_a_row(data, name) for name in sorted(outcomes & data.keys()))))
+        if observed is None and not shorter:  # it fixes their number, so nothing shows whether a term counts them
+            unsure = prior
         if counting := [term for other in shorter for term in _differing(usual.terms, other.terms) if term in prior]:
             ask = "list the terms of the likelihood under `observed`"
             return Verdict(doubt=f"{counting[0]} reads no outcome, but changes with their number; {ask}")

@@ -35,3 +35,11 @@ def test_a_term_that_only_counts_rows_is_undecided_until_it_is_named(term):
 def test_a_model_that_observes_nothing_must_say_so():
     assert "observes nothing" in of_a_file(lambda data: TermValues({}, {}), DATA, None).doubt
     assert of_a_file(lambda data: TermValues({}, {}), DATA, ()).doubt is None
+
+
+def test_a_term_is_undecided_if_the_model_cannot_be_built_with_fewer_rows():
+    def term(y, x, n):
+        return -1.5 * len(y.reshape(4))
+
+    assert "may belong to the prior or to the likelihood" in verdict(term).doubt
+    assert verdict(term, ["y"]).prior == ("term",)
