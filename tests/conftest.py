@@ -48,7 +48,7 @@ RECORDS = {
 def pytest_sessionstart(session):
     """A whole run compiles dozens of Stan programs, so their header is made at once, beside the first tests."""
     if getattr(session.config.option, "numprocesses", None):
-        threading.Thread(target=lambda: precompiled_header(toolchain.ready(silent), silent), daemon=True).start()
+        threading.Thread(target=lambda: precompiled_header(toolchain.ready(silent)), daemon=True).start()
 
 
 @cache

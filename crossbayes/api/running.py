@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from crossbayes.backends.processes.engines import samplers_for
+from crossbayes.backends.protocol import Announcement
 from crossbayes.errors import StudyError
 from crossbayes.reports.progress import progress_display
 from crossbayes.results.folders import check_destination
@@ -16,6 +17,7 @@ from crossbayes.studies.programs import is_program
 
 if TYPE_CHECKING:
     from crossbayes.api.result import Result
+    from crossbayes.results.records.run import RunRecord
 
 
 def run(
@@ -82,9 +84,14 @@ def run(
         check_replaceable(Path(out), loaded.name, lambda: resolved_files(loaded))
     with progress_display(progress) as show, samplers_for(loaded.backends, show, loaded.ports) as samplers:
         from crossbayes.api.result import Result
+        from crossbayes.reports.run import early_lines
         from crossbayes.runners.run.whole_run import run_study
 
-        result = Result(run_study(loaded, samplers, show, kernel_density))
+        def first_answer(record: RunRecord) -> None:
+            for line in early_lines(record):
+                show("", Announcement(line))
+
+        result = Result(run_study(loaded, samplers, show, kernel_density, first_answer if progress else None))
         if out is not None:
             show("", "writing the result")
             result.save(out, force=force)

@@ -18,6 +18,7 @@ from crossbayes.models.ir.program import Cell, Program
 type Notify = Callable[[str], None]  # tells the user what a backend is doing
 
 COMPILING = "compiling"  # what to notify of before a compilation, which takes long enough to deserve a line
+WORTH_A_FUNCTION = 10_000  # the cost of a density above which it pays to compile a function that does less
 
 
 class Announcement(str):

@@ -12,7 +12,10 @@ REFERENCE = "reference"
 DEFAULT = ("pymc", "numpyro", "stan", REFERENCE)
 _OWN = {
     "pymc": "crossbayes.backends.pymc:PyMC",
+    "pymc:nutpie": "crossbayes.backends.pymc:PyMC",
+    "pymc:nuts": "crossbayes.backends.pymc:PyMCWithItsOwnNUTS",
     "numpyro": "crossbayes.backends.numpyro:NumPyro",
+    "numpyro:blackjax": "crossbayes.backends.numpyro:BlackJAX",
     "numpyro:gpu": "crossbayes.backends.numpyro:NumPyroOnGPU",
     "stan": "crossbayes.backends.stan:Stan",
 }

@@ -31,7 +31,7 @@ class Shared:
     Parameters
     ----------
     backends
-        Backends to use, with commas between: pymc, numpyro, stan, reference, pymc:nutpie, numpyro:gpu.
+        Backends to use, with commas between: pymc, numpyro, stan, reference, pymc:nuts, numpyro:blackjax, numpyro:gpu.
     seed
         The seed. The same one gives the same numbers.
     set

@@ -35,10 +35,11 @@ MEASURE_LABELS: dict[Measure, str] = {
 }
 _METHOD = (
     "Each backend first passed through an ordinary cross-checked run. Each trial was then a fresh process on one and "
-    "the same core, in double precision, with its chains one after another and the same starting scheme and settings "
-    "as the others. The backends took turns in rotating order. The seconds to the error are import, warm compilation, "
-    "warm-up, sampling and evidence for all hypotheses. ESS is that of the worst parameter, over warm-up and sampling "
-    "time. Memory is that of the backend's processes. A winner leads by over 5% and by more than the repeats' noise."
+    "the same core, in double precision, with its chains one after another. All samplers had the same first points, "
+    "near the mode, and the same settings, and each adapted a diagonal metric from its library's own default. The "
+    "backends took turns in rotating order. The seconds to the error are import, warm compilation, warm-up, sampling "
+    "and evidence for all hypotheses. ESS is that of the worst parameter, over warm-up and sampling time. Memory is "
+    "that of the backend's processes. A winner leads by over 5% and by more than the repeats' noise."
 )
 
 
@@ -100,6 +101,21 @@ def _conclusions(case: CaseRow) -> Iterator[str]:
         yield f"{opening} {order[0]} takes {took(order[0])} to {goal}." if order else f"{opening} nothing is ranked."
 
 
+def _winners(cases: list[CaseRow]) -> TextTable:
+    """A row for each case, since programs have ports of their own instead of the others' backends."""
+
+    def row_of(case: CaseRow) -> list[str]:
+        ranking = case["rankings"]["seconds_to_error"]
+        times = (
+            f"{name} {_short('', median_of(case['backends'][name], 'seconds_to_error'))}" for name in ranking["order"]
+        )
+        tied = f"tie: {', '.join(ranking['leaders'])}" if len(ranking["leaders"]) > 1 else "–"
+        return [case_name(case), ranking["winner"] or tied, ", ".join(times)]
+
+    rows = [row_of(case) for case in cases] if len(cases) > 1 else []
+    return TextTable("Winners", ["", "winner", "seconds to the error"], rows, 3)
+
+
 def _quadrature(record: BenchRecord) -> TextTable:
     rows = [
         [case_name(case), _short("", found["seconds"]["median"]), _short("error", found["error"]["median"])]
@@ -130,7 +146,7 @@ def _changes(baseline: Changes) -> TextTable:
 def bench_summary(record: BenchRecord) -> Summary:
     cases, machine = record["cases"], record["hardware"]
     conclusions = [sentence for case in cases for sentence in _conclusions(case)]
-    tables = [*(_table(case, record["settings"]) for case in cases), _quadrature(record)]
+    tables = [_winners(cases), *(_table(case, record["settings"]) for case in cases), _quadrature(record)]
     problems = [f"{name} could not run: {why}" for case in cases for name, why in case["failures"].items()]
     problems += [
         f"{name} is not ranked on {case_name(case)}: {row['reason']}"

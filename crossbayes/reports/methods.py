@@ -24,7 +24,10 @@ WORKS = {
 _MOST_NAMED = 12
 _LIBRARIES = {
     "pymc": "PyMC {pymc} (Abril-Pla et al., 2023)",
+    "pymc:nuts": "PyMC {pymc} (Abril-Pla et al., 2023) with its own sampler",
+    "pymc:nutpie": "PyMC {pymc} (Abril-Pla et al., 2023) with the sampler nutpie {nutpie}",
     "numpyro": "NumPyro {numpyro} (Phan et al., 2019)",
+    "numpyro:blackjax": "NumPyro {numpyro} (Phan et al., 2019) with the sampler of BlackJAX {blackjax}",
     "stan": "Stan (CmdStan {cmdstan} through CmdStanPy {cmdstanpy}; Carpenter et al., 2017)",
 }
 
@@ -133,13 +136,17 @@ def _data(record: RunRecord) -> Iterator[str]:
 
 def _samplers(record: RunRecord) -> Iterator[str]:
     settings, versions = record["settings"], {"cmdstan": "of an unrecorded version"} | record["versions"]
+
+    def library(name: str) -> str:
+        by_nutpie = name == "pymc" and "nutpie" in versions and versions["crossbayes"] != "0.2.0"
+        return _LIBRARIES["pymc:nutpie" if by_nutpie else name].format(**versions) if name in _LIBRARIES else name
+
     if "programs" in record["model"]:
-        yield f"The programs were run with {_joined(_LIBRARIES[name].format(**versions) for name in settings['backends'])}."
+        yield f"The programs were run with {_joined(map(library, settings['backends']))}."
     elif backends := [
         name for name in dict.fromkeys(row["backend"] for row in record["estimates"]) if name != "reference"
     ]:
-        libraries = (_LIBRARIES[name].format(**versions) if name in _LIBRARIES else name for name in backends)
-        yield f"The model was compiled to {_joined(libraries)}."
+        yield f"The model was compiled to {_joined(map(library, backends))}."
     if record["failures"]:
         yield f"The {counted(len(record['failures']), 'backend')} {_joined(record['failures'])} could not run."
     if not (runs := record["sampling"]):

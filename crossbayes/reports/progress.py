@@ -27,7 +27,8 @@ def progress_display(wanted: bool, every_step: bool = False) -> Iterator[Callabl
             if lasting and line not in told:
                 told.add(line)
                 console.print(plain(line), soft_wrap=True)
-            doing[backend] = line.split(". ")[0]
+            if backend or not isinstance(message, Announcement):
+                doing[backend] = line.split(". ")[0]
             if status:
                 status.update(plain("   ".join(doing.values())))
 

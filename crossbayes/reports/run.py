@@ -30,6 +30,14 @@ def run_summary(record: RunRecord) -> Summary:
     )
 
 
+def early_lines(record: RunRecord) -> list[str]:
+    """The conclusions from the first backends to finish. Each line has the mark, since any may be copied alone."""
+    if not all(row["reliable"] for row in record["hypotheses"].values()):
+        return []
+    said = space.conclusions(record) if "space" in record else conclusions(record)
+    return [f"Not yet cross-checked: {sentence}" for sentence in said]
+
+
 def _of_hypotheses(record: RunRecord) -> list[TextTable]:
     focus = tables.focus(record)
     return [

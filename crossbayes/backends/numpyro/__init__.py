@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from importlib.util import find_spec
 
 from crossbayes.backends.numpyro.source import numpyro_source
 from crossbayes.backends.protocol import Model, Notify
@@ -11,7 +12,7 @@ from crossbayes.models.ir.program import Cell, Program
 
 class NumPyro:
     packages: tuple[str, ...] = ("numpyro", "jax", "jaxlib")
-    suffix = ".py"
+    suffix, nuts = ".py", "tracing"
 
     def environment(self) -> Mapping[str, str]:
         # On one core, YNNPACK's fused loops keep their scratch memory until a chain ends: 2 GB at 100,000 rows.
@@ -33,7 +34,17 @@ class NumPyro:
     def bind(self, cell: Cell, notify: Notify) -> Model:
         from crossbayes.backends.numpyro.model import NumPyroModel
 
-        return NumPyroModel(cell, self.source(cell.program), notify)
+        return NumPyroModel(cell, self.source(cell.program), notify, self.nuts)
+
+
+class BlackJAX(NumPyro):
+    packages, nuts = (*NumPyro.packages, "blackjax"), "blackjax"
+
+    def load(self, notify: Notify) -> str:
+        if find_spec("blackjax") is None:
+            cure = 'In a clone of crossbayes, run: pip install ".[blackjax]"'
+            raise BackendError("BlackJAX is not installed.", cure)
+        return f"BlackJAX's NUTS; {super().load(notify)}"
 
 
 class NumPyroOnGPU(NumPyro):

@@ -3,31 +3,42 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 import jax
 import numpy as np
 
 from crossbayes.arrays import Array, Batch
-from crossbayes.backends.protocol import Chains, Settings, Start, batch_size, batches, phases, rejecting
+from crossbayes.backends.protocol import (
+    WORTH_A_FUNCTION,
+    Chains,
+    Settings,
+    Start,
+    batch_size,
+    batches,
+    phases,
+    rejecting,
+)
 
 _MOST_DENSE = 12  # dimensions; the first windows of the warm-up hold too few draws for more
 _BLOCK = 1000  # draws
-_WORTH_A_FUNCTION = 10_000  # the cost above which it pays to compile the values without the density
 
 
 class BatchedModel(ABC):
-    def __init__(self, cost: int, inputs: dict[str, Any]) -> None:
-        self.cost, self.inputs = cost, inputs
+    """`nuts` names the module, beside this one, that has the sampler."""
+
+    def __init__(self, cost: int, inputs: dict[str, Any], nuts: str = "tracing") -> None:
+        self.cost, self.inputs, self.nuts = cost, inputs, nuts
 
     @abstractmethod
-    def _compiled(self, job: object, build: Callable[[Any, Any], Callable[..., Any]], *example: Any) -> Any:
-        """What `build` makes of the module `tracing` and the scorer, for arguments like these and then the inputs."""
+    def _compiled(self, job: object, build: Callable[[Any], Callable[..., Any]], *example: Any) -> Any:
+        """What `build` makes of the scorer, for arguments like these and then the inputs."""
 
     def _batched(self, job: str, build: Callable[[Any], Callable[..., Any]], points: Array, keep: slice) -> Any:
         size = batch_size(self.cost, 2048)
         blank = np.zeros((size, points.shape[1]))
-        function = self._compiled(job, lambda _, score: jax.vmap(build(score), (0, None)), blank)
+        function = self._compiled(job, lambda score: jax.vmap(build(score), (0, None)), blank)
         parts = []
         for batch in batches(points, size):
             padded = batch if len(batch) == size else np.concatenate([batch, blank[len(batch) :]])
@@ -50,7 +61,7 @@ class BatchedModel(ABC):
         def alone(score: Any) -> Callable[..., Any]:
             return lambda point, inputs: score(point, inputs)[2:]
 
-        costly = self.cost > _WORTH_A_FUNCTION
+        costly = self.cost > WORTH_A_FUNCTION
         values = self._batched("values", alone, points, slice(None))[0] if costly else self._scored(points, 2)
         return {name: np.moveaxis(value, 0, -1) for name, value in values.items()}
 
@@ -70,7 +81,9 @@ class BatchedModel(ABC):
         target, step_size = np.float64(settings.target_accept), np.float64(1)
         job, end = (dense, informed, settings.tune, _BLOCK), settings.tune + settings.draws
         example = (seeds[0], np.int64(0), np.int64(0), (start.points[0], metric, step_size), target)
-        run = self._compiled(job, lambda tracing, score: tracing.sampler(score, *job), *example)
+        run = self._compiled(
+            (self.nuts, job), lambda score: import_module(f"{__package__}.{self.nuts}").sampler(score, *job), *example
+        )
 
         def stretch(seed: Any, first: int, last: int, chain: Any) -> Any:
             """device_get waits for the work, which JAX only queues."""

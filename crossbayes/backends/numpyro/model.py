@@ -4,7 +4,6 @@ import os
 import pickle
 from collections.abc import Callable
 from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +19,7 @@ from crossbayes.backends.protocol import (
     COMPILING,
     Notify,
 )
+from crossbayes.backends.versions import versions
 from crossbayes.models.ir.program import Cell, Classes
 from crossbayes.models.language.expressions import names_in
 
@@ -36,23 +36,23 @@ def _toolchain() -> object:
     ours = code_in(
         __file__,
         printing.__file__,
-        *(Path(__file__).with_name(name) for name in ("batched.py", "tracing.py", "padding.py")),
+        *(Path(__file__).with_name(name) for name in ("batched.py", "tracing.py", "blackjax.py", "padding.py")),
     )
     settings = sorted((name, value) for name, value in os.environ.items() if name.startswith(("XLA_", "JAX_")))
-    return [version(package) for package in ("numpyro", "jax", "jaxlib")], settings, ours, processor(), describe()
+    return versions(("numpyro", "jax", "jaxlib", "blackjax")), settings, ours, processor(), describe()
 
 
 class NumPyroModel(BatchedModel):
-    def __init__(self, cell: Cell, source: str, notify: Notify) -> None:
+    def __init__(self, cell: Cell, source: str, notify: Notify, nuts: str) -> None:
         self.cell, self.source, self.notify = cell, source, notify
         summed = (step.size for step in cell.program.steps if isinstance(step, Classes))
         sizes = names_in(*summed, *(size for draw in cell.program.draws for size in draw.sizes))
         self.sizes = {name: int(cell.inputs[name]) for name in sizes}
         inputs = {name: value for name, value in padded(cell).items() if name not in self.sizes}
-        super().__init__(cell.cost, jax.device_put(inputs))
+        super().__init__(cell.cost, jax.device_put(inputs), nuts)
         self.layout = {name: (part.start, part.stop) for name, part in cell.layout.items()}
 
-    def _compiled(self, job: object, build: Callable[[Any, Any], Callable[..., Any]], *example: Any) -> Any:
+    def _compiled(self, job: object, build: Callable[[Any], Callable[..., Any]], *example: Any) -> Any:
         """JAX's own persistent cache would still import NumPyro and trace the model in every run."""
         shapes = jax.tree.map(lambda x: (np.shape(x), str(x.dtype)), (example, self.inputs))
         key = repr((job, self.source, self.sizes, self.layout, shapes))
@@ -61,7 +61,7 @@ class NumPyroModel(BatchedModel):
             from crossbayes.backends.numpyro import tracing
 
             self.notify(COMPILING)
-            function = build(tracing, tracing.scorer(self.source, self.layout, self.sizes))
+            function = build(tracing.scorer(self.source, self.layout, self.sizes))
             _loaded[key] = jax.jit(function).lower(*example, self.inputs).compile()
             (folder / "executable").write_bytes(pickle.dumps(serialize_executable.serialize(_loaded[key])))
 

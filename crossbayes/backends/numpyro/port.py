@@ -19,7 +19,6 @@ from numpyro.infer.util import initialize_model, potential_energy
 from crossbayes.arrays import Array, Batch
 from crossbayes.backends.further_terms import TermValues, Verdict, of_a_file, of_a_live_model
 from crossbayes.backends.native import Given
-from crossbayes.backends.numpyro import tracing
 from crossbayes.backends.numpyro.batched import BatchedModel
 from crossbayes.backends.numpyro.priors import kind_of, location_and_scale
 from crossbayes.backends.ports import Outline, Port, within_limit
@@ -154,9 +153,9 @@ class NumPyroPort(BatchedModel):
         values = {name: jnp.asarray(trace[name]["value"], float) for name in self.outline.shapes}
         return total, {"all": total - sum(jnp.sum(each) for each in slopes.values())}, values
 
-    def _compiled(self, job: object, build: Callable[[Any, Any], Callable[..., Any]], *example: Any) -> Any:
+    def _compiled(self, job: object, build: Callable[[Any], Callable[..., Any]], *example: Any) -> Any:
         if job not in self.functions:
-            self.functions[job] = jax.jit(build(tracing, self._score)).lower(*example, self.inputs).compile()
+            self.functions[job] = jax.jit(build(self._score)).lower(*example, self.inputs).compile()
         return self.functions[job]
 
     def unconstrain(self, values: Batch) -> Array:

@@ -77,15 +77,23 @@ def sampler(score: PointScorer, dense: bool, informed: bool, tune: int, block: i
             rng_key=jax.random.fold_in(jax.random.key(seed), first),
         )._replace(i=first)
 
-        def draw(state: Any) -> tuple[Any, ...]:
-            return state.z, state.diverging, state.num_steps, state.energy
+        def advance(i: Any, state: Any) -> Any:
+            state = step(state)
+            return state, (state.z, state.diverging, state.num_steps, state.energy)
 
-        def advance(i: Any, carried: Any) -> Any:
-            state = step(carried[0])
-            return state, jax.tree.map(lambda kept, x: kept.at[(i - first) % block].set(x), carried[1], draw(state))
-
-        blank = jax.tree.map(lambda x: jnp.zeros((block, *x.shape), x.dtype), draw(state))
-        state, kept = jax.lax.fori_loop(first, last, advance, (state, blank))
+        state, kept = kept_draws(advance, state, first, last, block, len(point))
         return (state.z, state.adapt_state.inverse_mass_matrix, state.adapt_state.step_size), kept
 
     return run
+
+
+def kept_draws(step: Callable[[Any, Any], Any], state: Any, first: Any, last: Any, block: int, dimension: int) -> Any:
+    """`step` gives the next state, and a draw's point, divergence, gradients and energy."""
+
+    def advance(i: Any, carried: Any) -> Any:
+        state, draw = step(i, carried[0])
+        row = (i - first) % block
+        return state, tuple(kept.at[row].set(x.astype(kept.dtype)) for kept, x in zip(carried[1], draw, strict=True))
+
+    blank = jnp.zeros((block, dimension)), *(jnp.zeros(block, kind) for kind in (bool, int, float))
+    return jax.lax.fori_loop(first, last, advance, (state, blank))

@@ -64,7 +64,7 @@ class Worker:
                 stderr=log,
                 pass_fds=[theirs.fileno()],
                 env=_environment(name) | {"TMPDIR": str(self.scratch)},
-                start_new_session=True,
+                process_group=0,
             )
         self.connection: Connection[Any, Any] = Connection(ours.detach())
         self.state: str | BackendError | None = None

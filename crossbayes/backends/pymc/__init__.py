@@ -1,17 +1,21 @@
-"""PyMC, with its own NUTS."""
+"""PyMC, with nutpie's sampler or its own."""
 
 import os
+import re
 import shlex
 import sys
 from collections.abc import Mapping
 from importlib.metadata import version
 from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
 from crossbayes.backends.cache import PIECES, name_for, programs_root
 from crossbayes.backends.protocol import Model, Notify
 from crossbayes.backends.pymc.source import pymc_source
-from crossbayes.errors import BackendError
 from crossbayes.models.ir.program import Cell, Program
+
+if TYPE_CHECKING:
+    from crossbayes.backends.pymc.model import ChainsOf
 
 
 def _pytensor_version() -> str | None:
@@ -19,8 +23,8 @@ def _pytensor_version() -> str | None:
 
 
 class PyMC:
-    packages: tuple[str, ...] = ("pymc", "pytensor", "numba")
-    suffix = ".py"
+    packages: tuple[str, ...] = ("pymc", "pytensor", "numba", "nutpie")
+    suffix, sampler = ".py", "nutpie's NUTS"
 
     def environment(self) -> Mapping[str, str]:
         # PyTensor's keys for its machine code leave out its own version.
@@ -36,28 +40,29 @@ class PyMC:
     def inputs(self, cell: Cell) -> Mapping[str, object]:
         return cell.inputs
 
-    def load(self, notify: Notify) -> str:
-        from crossbayes.backends.pymc.model import LINKER
+    def chains_of(self) -> ChainsOf:
+        from crossbayes.backends.pymc.nutpie import chains_of
 
-        return f"PyTensor's linker is {LINKER}"
+        return chains_of
+
+    def load(self, notify: Notify) -> str:
+        from crossbayes.backends.pymc import model  # noqa: F401  (loading Numba is the point)
+
+        self.chains_of()
+        linker = re.findall(r"\blinker\s*=\s*([^,]*)", os.environ["PYTENSOR_FLAGS"])[-1]
+        return f"{self.sampler}; PyTensor's linker is {linker}"
 
     def bind(self, cell: Cell, notify: Notify) -> Model:
         from crossbayes.backends.pymc.model import PyMCModel
 
-        return PyMCModel(cell, self.source(cell.program), notify)
+        return PyMCModel(cell, self.source(cell.program), notify, self.chains_of())
 
 
-class Nutpie(PyMC):
-    packages = (*PyMC.packages, "nutpie")
+class PyMCWithItsOwnNUTS(PyMC):
+    packages = ("pymc", "pytensor", "numba")
+    sampler = "PyMC's own NUTS"
 
-    def load(self, notify: Notify) -> str:
-        if find_spec("nutpie") is None:
-            raise BackendError("nutpie is not installed.", 'In a clone of crossbayes, run: pip install ".[nutpie]"')
-        from crossbayes.backends.pymc import nutpie  # noqa: F401  (loading nutpie is the point)
+    def chains_of(self) -> ChainsOf:
+        from crossbayes.backends.pymc.nuts import chains_of
 
-        return "PyMC's density, nutpie's sampler"
-
-    def bind(self, cell: Cell, notify: Notify) -> Model:
-        from crossbayes.backends.pymc.nutpie import NutpieModel
-
-        return NutpieModel(cell, self.source(cell.program), notify)
+        return chains_of

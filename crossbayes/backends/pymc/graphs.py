@@ -1,27 +1,30 @@
-"""Compiles a PyMC model to functions of a flat point and the inputs, which serve any data and any sizes."""
+"""A generated PyMC model as a function of a flat point and the inputs, which serves any data and any sizes."""
 
-from typing import Any
+from typing import Any, Literal
 
-import pymc as pm
 import pytensor.tensor as pt
-from pytensor.graph import graph_replace, vectorize_graph
+from pytensor.graph import graph_replace
 
 from crossbayes.backends.printing import model_function
+from crossbayes.backends.pymc.kernel import Code
+from crossbayes.backends.pymc.linking import linked
 from crossbayes.models.ir.program import Cell
 from crossbayes.models.language.expressions import names_in
 
+type Purpose = Literal["gradient", "density", "terms"]
 
-def compile_function(source: str, cell: Cell, batched: bool) -> Any:
-    """Its arguments are a point, where each draw's coordinates start, and the inputs.
 
-    For one point it gives the log density and its gradient. For a batch it gives the log density, then the terms, then
-    the values of the draws. It comes with the names of the terms.
+def compiled(source: str, cell: Cell, purpose: Purpose) -> tuple[Code, list[str]]:
+    """The code, and the names of the terms. Its arguments are where each draw's coordinates start, and the inputs.
+
+    Its further outputs are the terms, if they are the purpose; or else their sum, and then the values of the draws.
     """
     model = model_function(source)(**cell.inputs)
     with model:
         terms = _terms(model)
         values = model.replace_rvs_by_values([model[draw.name] for draw in cell.program.draws])
-        outputs = [sum(term.sum() for term in model.logp(sum=False)), *terms.values(), *values]
+        further = [*terms.values()] if purpose == "terms" else [pt.as_tensor(sum(terms.values(), 0.0)), *values]
+        outputs = [sum(term.sum() for term in model.logp(sum=False)), *further]
         point, starts = pt.dvector("point"), pt.lvector("starts")
         inputs = {
             model[name]: pt.tensor(name, dtype=value.dtype.name, shape=(None,) * value.ndim)
@@ -34,15 +37,9 @@ def compile_function(source: str, cell: Cell, batched: bool) -> Any:
                 (rows,) = names_in(draw.sizes[0])
                 part = part.reshape((inputs[model[rows]], -1))
             replacements[variable] = variable.type.filter_variable(part)
-        outputs = graph_replace(outputs, replacements, strict=False)
-        if batched:
-            points = pt.dmatrix("points")
-            outputs, point = vectorize_graph(outputs, {point: points}), points
-        else:
-            log_density = pm.pytensorf.rewrite_pregrad(outputs[0])
-            outputs = [log_density, pt.grad(log_density, point, disconnected_inputs="ignore")]
-        function = pm.compile([point, starts, *inputs.values()], outputs, on_unused_input="ignore")
-    return function, list(terms)
+        log_density, *further = graph_replace(outputs, replacements, strict=False)
+        code, _ = linked([point, starts, *inputs.values()], log_density, further, purpose == "gradient")
+    return code, list(terms)
 
 
 def _terms(model: Any) -> dict[str, Any]:

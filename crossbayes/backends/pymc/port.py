@@ -20,8 +20,10 @@ from crossbayes.backends.native import Given
 from crossbayes.backends.ports import Outline, Port, cost_of, within_limit
 from crossbayes.backends.prior_factors import FreeVariable, Prior, prior_of_variables
 from crossbayes.backends.protocol import Chains, Notify, Settings, Start, rejecting
+from crossbayes.backends.pymc.kernel import Kernel
+from crossbayes.backends.pymc.linking import linked
+from crossbayes.backends.pymc.nutpie import chains_of
 from crossbayes.backends.pymc.priors import kind_of, location_and_scale
-from crossbayes.backends.pymc.sampling import WithGradient, at_each, nuts_chains
 from crossbayes.backends.python_files import model_function, names_holding, users_code
 from crossbayes.errors import StudyError, listing
 
@@ -147,10 +149,9 @@ class PyMCPort:
             return [np.array(each) for each in zip(*map(function, np.ascontiguousarray(points)), strict=True)]
 
     @cached_property
-    def with_gradient(self) -> WithGradient:
+    def kernel(self) -> Kernel:
         (total,) = self._on_point([self.model.logp() + sum(each.sum() for each in self.stretches.values())])
-        total = pm.pytensorf.rewrite_pregrad(total)
-        return self._function([total, pt.grad(total, self.point, disconnected_inputs="ignore")])
+        return Kernel(*linked([self.point], total))
 
     @cached_property
     def _values(self) -> Any:
@@ -170,10 +171,10 @@ class PyMCPort:
         return to_unconstrained(self.model)
 
     def sample(self, settings: Settings, start: Start) -> Chains:
-        return nuts_chains(self.with_gradient, settings, start)
+        return chains_of(self.kernel, settings, start)
 
     def gradient(self, points: Array) -> tuple[Array, Array]:
-        return at_each(self.with_gradient, points)
+        return self.kernel.gradient(points)
 
     def evaluate(self, points: Array) -> Array:
         return self.gradient(points)[0]

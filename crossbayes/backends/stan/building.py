@@ -1,34 +1,37 @@
 """Compiles a Stan program into CmdStan's sampler and a library that this process can call."""
 
+import logging
 import os
 import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 from crossbayes.backends.cache import Entry, cached, code_in, entries_of, size_limit
-from crossbayes.backends.protocol import COMPILING, Announcement, Notify
-from crossbayes.backends.stan import toolchain
+from crossbayes.backends.protocol import COMPILING, Notify
+from crossbayes.backends.stan import headers, toolchain
 from crossbayes.errors import BackendError
 
 SAMPLER, LIBRARY = "sampler", "library.so"
 _OURS = [Path(__file__).with_name(name) for name in ("build.mk", "calls.hpp", "without_threads.cpp")]
 _OPTIMISATION = "O=1"  # compiles a third faster than O3, and samples as fast
+_headers_of = cache(headers.Headers)
 _HEADER = "header.hpp.gch"
-_HEADER_BYTES, _PROGRAMS_BEFORE_HEADER = 1e9, 3
+_HEADER_BYTES = 3e8
 
 
 def built(source: str, notify: Notify, prior: str | None = None, name: str = "model.stan") -> Entry:
     """`prior` is the program that notes the terms of the prior. Stan's messages call the source by its `name`."""
     tools = toolchain.ready(notify)
-    identity = tools.identity, _OPTIMISATION, code_in(*_OURS)
+    identity = tools.identity, _OPTIMISATION, code_in(*_OURS, headers.__file__)
 
     def build(folder: Path) -> None:
-        header = precompiled_header(tools, notify) if _is_header_due() else None
         notify(COMPILING)
-        with _workshop() as here:
+        header = precompiled_header(tools) if _is_header_due() else None
+        with _workshop(tools) as here:
             try:
                 tools.stanc(source, "--name=model", f"--filename-in-msg={name}", f"--o={here / 'model.hpp'}")
                 if prior:
@@ -37,35 +40,41 @@ def built(source: str, notify: Notify, prior: str | None = None, name: str = "mo
                 raise BackendError(f"Stan could not compile the program:\n{str(error)[-1500:]}") from None
             if header:
                 (here / _HEADER).symlink_to(header.folder / _HEADER)
-            _make(tools, here, (SAMPLER, LIBRARY), folder)
+
+            def make_with(code: str | None) -> None:
+                (here / "further.hpp").write_text(_headers_of(tools.home).further(code))
+                _make(tools, here, (SAMPLER, LIBRARY), folder)
+
+            try:
+                make_with("".join(code_in(*(file for file in here.glob("*.hpp") if file.name != "header.hpp"))))
+            except BackendError:  # it may use a function whose file has another name
+                logging.getLogger("crossbayes").debug("Compiling again with all of Stan's header.", exc_info=True)
+                (here / "everything.o").unlink(missing_ok=True)
+                make_with(None)
 
     return cached("stan", (source, prior, name, identity), build)
 
 
 def _is_header_due() -> bool:
-    """It cuts a compilation to a third, but costs two of them and a gigabyte. So it waits until there are several."""
-    is_used_enough = entries_of("stan-header") > 0 or entries_of("stan") >= _PROGRAMS_BEFORE_HEADER
-    return is_used_enough and size_limit() >= 2 * _HEADER_BYTES
+    """It halves a compilation, but the first one is quicker without."""
+    return entries_of("stan-header") + entries_of("stan") > 0 and size_limit() >= 2 * _HEADER_BYTES
 
 
-def precompiled_header(tools: toolchain.Toolchain, notify: Notify) -> Entry:
+def precompiled_header(tools: toolchain.Toolchain) -> Entry:
     def build(folder: Path) -> None:
-        notify(
-            Announcement("Preparing Stan's header (1 GB in the cache), so that programs compile faster from now on.")
-        )
-        with _workshop() as here:
+        with _workshop(tools) as here:
             _make(tools, here, (_HEADER,), folder)
 
-    return cached("stan-header", (tools.identity, _OPTIMISATION, code_in(_OURS[0])), build)
+    return cached("stan-header", (tools.identity, _OPTIMISATION, code_in(_OURS[0], headers.__file__)), build)
 
 
 @contextmanager
-def _workshop() -> Iterator[Path]:
+def _workshop(tools: toolchain.Toolchain) -> Iterator[Path]:
     """A temporary folder, since make cannot take every character that the cache's path may have."""
     with tempfile.TemporaryDirectory() as scratch:
         for file in _OURS:
             shutil.copy(file, scratch)
-        Path(scratch, "header.hpp").write_text("#include <stan/model/model_header.hpp>\n")
+        Path(scratch, "header.hpp").write_text(_headers_of(tools.home).common())
         yield Path(scratch)
 
 

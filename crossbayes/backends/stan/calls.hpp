@@ -1,5 +1,6 @@
 // Lets Python call a Stan model on many points at once. A point at which Stan throws gives NaN, and a message.
 
+#include "further.hpp"
 #include "model.hpp"
 
 #if __has_include("prior.hpp")  // a second program, which notes each term of the first one's prior
@@ -34,8 +35,6 @@ struct plain_base {
 #include "prior.hpp"
 #undef final
 #endif
-
-#include <stan/io/array_var_context.hpp>
 
 #define EXPORT extern "C" __attribute__((visibility("default")))
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from crossbayes.arrays import Array
 from crossbayes.backends.processes.engines import Engine
-from crossbayes.backends.protocol import Chains, Model, Settings
+from crossbayes.backends.protocol import Chains, Model, Settings, Start
 from crossbayes.evidence.bridge.estimator import Posterior, bridge
 from crossbayes.evidence.estimate import log_sum_exp
 from crossbayes.evidence.health import health_of
@@ -18,7 +18,7 @@ from crossbayes.inference.missed_mass import unseen_in_other_form, unvisited, wi
 from crossbayes.inference.problem import Part
 from crossbayes.inference.remedies import APART, RESTART, Attempt, Policy, Recipe
 from crossbayes.inference.search.scouting import find_rivals, peaks_among
-from crossbayes.inference.search.survey import NEEDS_A_CHAIN
+from crossbayes.inference.search.survey import NEEDS_A_CHAIN, Survey
 from crossbayes.inference.seeds import seed_for
 from crossbayes.models.ir.program import Cell
 from crossbayes.models.passes.draft import Form
@@ -80,11 +80,16 @@ class PartSampler:
         if recipe.form not in self.models:
             self.models[recipe.form] = self.engine.bind(found.cell)
         self.engine.notify(f"sampling {self.problem.name}" + (f" again ({why})" if why else ""))
-        rng = self.problem.rng(*self.identity, "start", recipe.identity)
         settings = replace(recipe.settings, seed=seed_for(self.problem.sampling.seed, *self.identity, recipe.identity))
-        chains = self.models[recipe.form].sample(settings, recipe.start or found.start(settings.chains, rng))
+        chains = self.models[recipe.form].sample(settings, recipe.start or self._start(found, recipe))
         health = health_of(chains.points, int(chains.diverging.sum()))
         return Attempt(recipe, chains, health, found.peaks, found.has_peak)
+
+    def _start(self, found: Survey, recipe: Recipe) -> Start:
+        """With an agreed recipe every backend has the same points, and no metric, since nutpie takes none."""
+        if self.part.index in self.problem.agreed:
+            return Start(found.start(recipe.settings.chains, self.problem.rng(*self.identity[1:], "start")).points)
+        return found.start(recipe.settings.chains, self.problem.rng(*self.identity, "start", recipe.identity))
 
     def bridged(self, attempt: Attempt, territory: Callable[[Array], Array] | None = None) -> CellFit:
         """With a `territory`, it is the evidence within that alone, and the caller must account for the rest."""

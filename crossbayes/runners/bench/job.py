@@ -34,7 +34,6 @@ from crossbayes.studies.load import Study
 from crossbayes.studies.options import Timing
 
 _RANKED: tuple[Measure, ...] = ("seconds_to_error", "ess_bulk_per_second", "gradients_per_second")
-_NUTPIE = "pymc:nutpie"
 
 
 @dataclass
@@ -56,7 +55,7 @@ def bench_studies(
     warnings = [warning for study in studies for warning in study.warnings if warning not in study.checked.warnings]
     every = []
     for study in studies:
-        backends, target = _backends(study, named, warnings), timing.error or study.precision
+        backends, target = _backends(study, named), timing.error or study.precision
         timed = [
             _Timed(case, target, {name: [] for name in [port.name for port in case.inquiry.study.ports] or backends})
             for case in cases_of(study, timing.rows, target)
@@ -95,15 +94,12 @@ def _library(timed: _Timed, backend: str) -> str:
     return next((port.library for port in timed.case.inquiry.study.ports if port.name == backend), backend)
 
 
-def _backends(study: Study, named: bool, warnings: list[str]) -> list[str]:
+def _backends(study: Study, named: bool) -> list[str]:
     backends = [name for name in study.backends if name != REFERENCE]
     if not backends:
         raise StudyError("A benchmark compares samplers, and none is named.", "Add some: --backends numpyro,stan.")
     if study.backends == DEFAULT and not named:
-        if find_spec("nutpie"):
-            backends.insert(1, _NUTPIE)
-        else:
-            warnings.append(f'{_NUTPIE} is left out, since nutpie is not installed: pip install ".[nutpie]".')
+        backends = ["pymc", "pymc:nuts", "numpyro", *(["numpyro:blackjax"] if find_spec("blackjax") else []), "stan"]
     return backends
 
 

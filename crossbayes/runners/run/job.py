@@ -1,8 +1,8 @@
 """The main job: every backend on every hypothesis, side by side, and then the cross-check."""
 
 import time
-from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field, replace
 
 from threadpoolctl import threadpool_limits
@@ -43,13 +43,15 @@ from crossbayes.studies.load import Study
 class Options:
     """`depth` multiplies the points of the density level. Without `estimate`, that level is all.
 
-    If `witnessed`, every sampled evidence is also estimated without chains.
+    If `witnessed`, every sampled evidence is also estimated without chains. `first_answer` is told what is known as
+    soon as every hypothesis has a reliable value, if other backends are then still at work.
     """
 
     estimate: bool = True
     depth: int = 1
     kernel_density: bool = False
     witnessed: bool = False
+    first_answer: Callable[[Outcome], None] | None = None
 
 
 @dataclass(frozen=True)
@@ -167,6 +169,12 @@ class Job:
                 at: pools[at[0]].submit(self._guarded, at[0], problems[at[1]]) for at in assignments if at[0] in pools
             }
             own = {at: self._one(REFERENCE_ENGINE, problems[at[1]]) for at in assignments if at[0] == REFERENCE}
+            so_far, waiting = dict(own), {future: at for at, future in futures.items()}
+            finishing = as_completed(list(waiting))
+            while waiting and self.options.first_answer and not done and not self._answered(so_far):
+                if each := (future := next(finishing)).result():
+                    so_far[waiting[future]] = each
+                del waiting[future]
             fresh = {at: each for at, future in futures.items() if (each := future.result())} | own
         except BaseException:
             self.samplers.stop()
@@ -175,6 +183,15 @@ class Job:
             for pool in pools.values():
                 pool.shutdown(wait=False, cancel_futures=True)
         return {at: each for at, each in (done | fresh).items() if at[0] not in self.failures}
+
+    def _answered(self, done: Mapping[Assignment, _Done]) -> bool:
+        checks, findings = [check for each in done.values() for check in each.checks], self._findings(done)
+        known = {each.hypothesis for each in findings if each.integral.reliable and not each.against}
+        if not (known >= {each.name for each in self.inquiry.listed} and all(check.passed for check in checks)):
+            return False
+        if self.options.first_answer:
+            self.options.first_answer(Outcome(self.inquiry, findings, [], [], checks, {}, [], 0.0))
+        return True
 
     def _guarded(self, backend: str, problem: Problem) -> _Done | None:
         try:

@@ -1,5 +1,6 @@
 """A whole run: the main job, then the analyses, gathered into what can be shown and stored."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -34,12 +35,21 @@ from crossbayes.studies.resolved import resolved_files, stored_name
 _FOLLOWED_MODELS = 20
 
 
-def run_study(study: Study, samplers: Samplers, progress: Progress, kernel_density: bool) -> Contents[RunRecord]:
+def run_study(
+    study: Study,
+    samplers: Samplers,
+    progress: Progress,
+    kernel_density: bool,
+    first_answer: Callable[[RunRecord], None] | None = None,
+) -> Contents[RunRecord]:
     # A bad point of a curve is refused before any work.
     swept = list(sensitivity_points(study)) if study.analyses.sensitivity else []
     if study.analyses.sequential:
         arrivals(study)
-    outcome = Job(inquiry_of(study, samplers), samplers, Options(kernel_density=kernel_density)).run()
+    tell = (lambda outcome: first_answer(record_of(outcome))) if first_answer else None
+    outcome = Job(
+        inquiry_of(study, samplers), samplers, Options(kernel_density=kernel_density, first_answer=tell)
+    ).run()
     study, record = outcome.inquiry.study, record_of(outcome)
     unfit = {*outcome.failures, *(name for check in outcome.checks for name in check.blamed)}
     sampler = samplers.engines.get(quickest([name for name in samplers.engines if name not in unfit]) or "")

@@ -1,4 +1,4 @@
-"""PyMC's NUTS, on a function of a flat point."""
+"""PyMC's own NUTS, which steps in Python, on a compiled density."""
 
 import time
 import warnings
@@ -12,21 +12,15 @@ from pymc.blocking import DictToArrayBijection
 from pymc.step_methods.hmc import quadpotential
 
 from crossbayes.arrays import Array
-from crossbayes.backends.protocol import Chains, Settings, Start, is_correlated, phases, rejecting
+from crossbayes.backends.protocol import Chains, Settings, Start, is_correlated, phases
+from crossbayes.backends.pymc.kernel import Kernel
 from crossbayes.errors import BackendError
 
 type WithGradient = Callable[[Array], tuple[Any, Array]]
 
 
-def at_each(density: WithGradient, points: Array) -> tuple[Array, Array]:
-    log_density, gradient = np.empty(len(points)), np.empty(points.shape)
-    for i, point in enumerate(np.ascontiguousarray(points)):
-        log_density[i], gradient[i] = density(point)
-    return rejecting(log_density), gradient
-
-
-def nuts_chains(density: WithGradient, settings: Settings, start: Start) -> Chains:
-    density(start.points[0])  # compiles, which is not sampling time
+def chains_of(kernel: Kernel, settings: Settings, start: Start) -> Chains:
+    density = _at_one_point(kernel, start.points.shape[1])
     began = time.perf_counter()
     generators = np.random.default_rng(settings.seed).spawn(settings.chains)
     try:
@@ -37,6 +31,19 @@ def nuts_chains(density: WithGradient, settings: Settings, start: Start) -> Chai
         raise BackendError(f"PyMC could not sample: {error}") from None
     points, diverging, steps, energy, warm_up = (np.array(part) for part in zip(*chains, strict=True))
     return Chains(points, diverging, steps.astype(np.int64), energy, phases(began, warm_up.sum()))
+
+
+def _at_one_point(kernel: Kernel, dimension: int) -> WithGradient:
+    """The addresses are looked up once, since that takes longer than a small density."""
+    point, gradient, log_density = np.empty(dimension), np.empty(dimension), np.empty(1)
+    addresses = [each.ctypes.data for each in (point, gradient, log_density, kernel.for_one_point)]
+
+    def density(at: Array) -> tuple[Any, Array]:
+        point[:], log_density[0] = at, -np.inf
+        kernel.function(dimension, *addresses)
+        return log_density[0], gradient.copy()
+
+    return density
 
 
 def _chain(
