@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 
 import arviz
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 from scipy import integrate, stats
 
 import crossbayes
-from tests.helpers import FITNESS, FITNESS_LOG_BF, SAMPLERS, assert_evidence, command, run
+from tests.helpers import FITNESS, FITNESS_LOG_BF, SAMPLERS, assert_evidence, command, run, study
 
 
 @pytest.fixture(scope="module")
@@ -93,5 +94,22 @@ def test_a_seed_gives_the_same_numbers_whichever_backends_run_beside(result):
     assert numbers(run(FITNESS, "stan", seed=7)) != numbers(result.record)
 
 
-def test_nutpie_is_a_backend_like_any_other():
-    assert_evidence(run(FITNESS, "pymc:nutpie,reference"), FITNESS_LOG_BF, ["pymc:nutpie"], key="log_bf")
+@pytest.mark.parametrize("backend", ["pymc:nutpie", "pymc:nuts", "numpyro:blackjax"])
+def test_another_sampler_is_a_backend_like_any_other(backend):
+    assert_evidence(run(FITNESS, f"{backend},reference"), FITNESS_LOG_BF, [backend], key="log_bf")
+
+
+@pytest.mark.parametrize("backends", ["numpyro,reference", "numpyro,stan"])
+def test_the_first_answer_comes_marked_and_beside_the_json(backends):
+    done = command("run", FITNESS, "--backends", backends, "--json")
+    early = [line for line in done.stderr.splitlines() if line.startswith("Not yet cross-checked: ")]
+    said = [float(re.search(r"are ([\d.]+)", line)[1]) for line in early]
+    assert np.log(said) == pytest.approx([FITNESS_LOG_BF["H1"], FITNESS_LOG_BF["H+"]], abs=0.003)
+    assert json.loads(done.stdout)["agreement"]["passed"]
+
+
+def test_there_is_no_first_answer_if_it_is_the_last_or_unreliable(capsys):
+    crossbayes.run(FITNESS, backends="reference")
+    improper = study({"a": "Flat()", "b": "Flat()"}, {"y": "Normal(a + b, 1)"}, data={"y": 1})
+    assert not crossbayes.run(improper | {"sampling": {"draws": 100, "tune": 100}}, backends="stan,reference").sound
+    assert "Not yet" not in capsys.readouterr().err

@@ -17,7 +17,7 @@ from crossbayes.studies.load import Overrides, load_study
 from crossbayes.studies.model_files import library_file
 from tests.helpers import FITNESS, command
 
-BACKENDS = ["pymc", "pymc:nutpie", "numpyro", "stan"]
+BACKENDS = ["pymc", "pymc:nuts", "numpyro", "numpyro:blackjax", "stan"]
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +51,24 @@ def test_every_backend_has_every_measure_from_trials_in_rotating_order(folder):
             assert each["error"] <= 0.001
     assert record["versions"].keys() >= {"pymc", "nutpie", "numpyro", "jax", "cmdstanpy"}
     assert record["hardware"]["processor"]
+
+
+def test_in_a_trial_every_sampler_has_the_same_points_and_no_metric(source, monkeypatch):
+    starts, sample = {}, trial._Watched.sample
+
+    def noted(self, settings, start):
+        starts.setdefault(self.model.worker.name, []).append(start)
+        return sample(self, settings, start)
+
+    monkeypatch.setattr(trial._Watched, "sample", noted)
+    other = source | {"data": {name: value[:20] for name, value in source["data"].items()}}
+    result = crossbayes.bench(source, other, backends="pymc,stan", repeats=1, cold_repeats=0, progress=False)
+    assert len(starts["pymc"]) == 6
+    for one, other in zip(starts["pymc"], starts["stan"], strict=True):
+        assert (one.points == other.points).all()
+        assert one.covariance is other.covariance is None
+    winners = result.summary().tables[0]
+    assert (winners.title, [row[1].startswith("tie: ") for row in winners.rows]) == ("Winners", [True, True])
 
 
 def test_the_folder_has_tables_and_a_report_with_plots(folder):
