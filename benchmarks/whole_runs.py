@@ -1,11 +1,11 @@
 """`crossbayes run` on the fitness study as whole processes, in turn with its peers.
 
-python -m benchmarks.whole_runs [BASELINE] [REPEATS]
+    python -m benchmarks.whole_runs [--repeats 3] [--baseline SCRIPT] [JOB ...]
 
-BASELINE is a Python script that samples the same three hypotheses by hand. It is called as
-`BASELINE [--rows N] --cache DIR pymc numpyro stan`, where DIR holds its compiled Stan programs.
+The jobs are warm, cold, large and small. Another baseline must take the arguments of by_hand.py.
 """
 
+import argparse
 import os
 import statistics
 import subprocess
@@ -35,46 +35,55 @@ def table(folder, rows):
     return path
 
 
-def timed(command, cold):
-    """A cold run has empty compile caches: ours, PyTensor's, Numba's and the baseline's own."""
+def timed(command, cold, environment=None):
+    """Seconds to the end and to the first answer, and the peak memory. A cold run has no compile cache of any kind."""
     with tempfile.TemporaryDirectory() as empty, MemoryWatch() as memory:
         fresh = {"CROSSBAYES_PROGRAMS": empty, "NUMBA_CACHE_DIR": empty} if cold else {}
         if cold and "--cache" in command:
             command, fresh = [*command, "--cache", empty], fresh | {"PYTENSOR_FLAGS": f"base_compiledir={empty}"}
-        began = time.perf_counter()
-        process = subprocess.Popen(
-            command, env=os.environ | fresh, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-        )
+        began, variables = time.perf_counter(), os.environ | fresh | (environment or {})
+        process = subprocess.Popen(command, env=variables, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, cwd=empty)
         memory.pid = process.pid
+        answers = [time.perf_counter() - began for line in process.stderr if line.startswith(b"Not yet cross-checked")]
         assert process.wait() == 0, command
-        return time.perf_counter() - began, memory.peak
+        return time.perf_counter() - began, min(answers, default=np.nan), memory.peak
 
 
-def main(baseline="", repeats="3"):
-    toolchain.ready(print)
+def commands_of(job, baseline, scratch):
+    run, by_hand = [*OURS, "run", STUDY], [sys.executable, baseline, "pymc", "numpyro", "stan", "--cache", scratch]
+    match job:
+        case "warm":
+            return {"warm": run, "warm, by hand": by_hand}
+        case "cold":
+            return {"cold": run, "cold, by hand": by_hand, "reference alone": [*run, "--backends", "reference"]}
+        case "large":
+            return {
+                "100,000 rows": [*run, "--table", table(scratch, 100_000)],
+                "100,000 rows, by hand": [*by_hand, "--rows", "100000"],
+                "a million rows": [*run, "--table", table(scratch, 1_000_000)],
+            }
+    in_r = ["Rscript", "-e", IN_R.replace("\n", "; ")]
+    return {"reference alone": [*run, "--backends", "reference"], "R's ttestBF": in_r, "--help": [*OURS, "--help"]}
+
+
+def main(jobs, baseline, repeats):
+    os.environ |= toolchain.ready(print).variables
     with tempfile.TemporaryDirectory() as scratch:
-        run, by_hand = [*OURS, "run", STUDY], [sys.executable, baseline, "pymc", "numpyro", "stan", "--cache", scratch]
-        commands = {
-            "warm": run,
-            "warm, by hand": by_hand,
-            "cold": run,
-            "cold, by hand": by_hand,
-            "100,000 rows": [*run, "--table", table(Path(scratch), 100_000)],
-            "100,000 rows, by hand": [*by_hand, "--rows", "100000"],
-            "a million rows": [*run, "--table", table(Path(scratch), 1_000_000)],
-            "reference alone": [*run, "--backends", "reference"],
-            "R's ttestBF": ["Rscript", "-e", IN_R.replace("\n", "; ")],
-            "--help": [*OURS, "--help"],
-        }
-        commands = {name: command for name, command in commands.items() if baseline or "by hand" not in name}
+        commands = {name: each for job in jobs for name, each in commands_of(job, baseline, Path(scratch)).items()}
         for name in commands.keys() & {"warm", "warm, by hand", "100,000 rows"}:  # to fill the caches
             timed(commands[name], cold=False)
-        rounds = [[timed(command, "cold" in name) for name, command in commands.items()] for _ in range(int(repeats))]
+        rounds = [[timed(command, "cold" in name) for name, command in commands.items()] for _ in range(repeats)]
     for name, results in zip(commands, zip(*rounds, strict=True), strict=True):
-        seconds, peaks = zip(*results, strict=True)
+        seconds, answers, peaks = zip(*results, strict=True)
         spread = f"{min(seconds):.2f} to {max(seconds):.2f}"
-        print(f"{name}: {statistics.median(seconds):.2f} s ({spread}), {max(peaks) / 1e9:.2f} GB")
+        first = f", first answer after {np.median(answers):.2f} s" if np.isfinite(answers).all() else ""
+        print(f"{name}: {statistics.median(seconds):.2f} s ({spread}){first}, {max(peaks) / 1e9:.2f} GB")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    parser = argparse.ArgumentParser()
+    parser.add_argument("jobs", nargs="*", default=["warm", "cold", "large", "small"])
+    parser.add_argument("--baseline", type=Path, default=Path(__file__).with_name("by_hand.py"))
+    parser.add_argument("--repeats", type=int, default=3)
+    given = parser.parse_args()
+    main(given.jobs, given.baseline.absolute(), given.repeats)

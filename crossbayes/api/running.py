@@ -37,6 +37,7 @@ def run(
     predictive: bool | Mapping[str, Any] | None = None,
     kernel_density: bool = False,
     by: str | None = None,
+    posteriors: bool = False,
     workers: int | None = None,
     scheduler: Any = None,
     out: str | os.PathLike[str] | None = None,
@@ -59,6 +60,7 @@ def run(
 
     A list or a folder of studies makes a batch, and so does `by`, a column with one run for each of its values. A batch
     runs in `workers` local processes, or on Dask: `scheduler` is an address or a client. With `out` it can resume.
+    On the reference alone, 100 groups or more are integrated together, and get summaries only with `posteriors`.
 
     Bad input raises StudyError. Disagreement or a failed backend does not raise: see `sound` and `exit_code`.
     """
@@ -72,7 +74,9 @@ def run(
         from crossbayes.api.batches import run_batch
         from crossbayes.api.jobs import Runner
 
-        return run_batch(studies_in([study]), overrides, by, kernel_density, Runner(workers, scheduler, out, progress))
+        return run_batch(
+            studies_in([study]), overrides, by, kernel_density, posteriors, Runner(workers, scheduler, out, progress)
+        )
     if workers is not None:
         raise StudyError("Workers are for a batch, and this is one study.", "Leave them out, or add --by COLUMN.")
     loaded = load_study(cast(StudyLike, study), overrides)

@@ -20,6 +20,7 @@ def run(
     predictive: bool = False,
     kernel_density: bool = False,
     by: str | None = None,
+    posteriors: bool = False,
     force: bool = False,
     trust: bool = False,
     where: Where = Where(),
@@ -35,6 +36,8 @@ def run(
         Run the Python files that a study names under `programs`.
     by
         Make a batch of one run for each value of this column.
+    posteriors
+        Summarise each group's posteriors even if there are 100 or more on the reference alone. It is much slower.
     force
         Let --out replace the result of another study, or one whose study.yaml was edited.
     sensitivity
@@ -56,6 +59,7 @@ def run(
         predictive=predictive or None,
         kernel_density=kernel_density,
         by=by,
+        posteriors=posteriors,
         force=force,
         trust=trust,
         **vars(where),

@@ -95,7 +95,7 @@ def batch_summary(record: BatchRecord) -> Summary:
     header = [record["by"] or "study", "", "Bayes factor", "log", "probability", "check"]
     if len(problems) > _MOST_PROBLEMS:
         problems = [*problems[:_MOST_PROBLEMS], f"The JSON has {len(problems) - _MOST_PROBLEMS:,} more problems."]
-    method = "Each row is from a full run on every backend, and has the numbers that the same study gives alone."
+    method = "Within its error, each row has the numbers that the same study gives alone, on the same backends."
     return Summary(
         "Bayes factors of a batch",
         [conclusion],

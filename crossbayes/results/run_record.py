@@ -33,6 +33,7 @@ from crossbayes.results.strict_json import strict
 from crossbayes.results.summaries import MOST_DERIVED_ELEMENTS, reported
 from crossbayes.studies.load import Study
 from crossbayes.studies.resolved import model_record, used_entries
+from crossbayes.studies.tables.rows import Data
 
 if TYPE_CHECKING:
     from crossbayes.studies.formulas import ExpandedFormula
@@ -82,7 +83,7 @@ def record_of(outcome: Outcome) -> RunRecord:
         "sampling": list(_sampling(outcome)),
         "constants": {name: values[name].tolist() for name in written.constants},
         "prepared": {name: float(values[name]) for name in written.prepared if values[name].ndim == 0},
-        "data": _data_summary(study),
+        "data": data_summary(study.data),
         "settings": {
             **sampling_settings(study),
             "interval": {"kind": study.interval.kind, "prob": study.interval.prob},
@@ -141,11 +142,11 @@ def _versions(study: Study) -> Versions:
     return found
 
 
-def _data_summary(study: Study) -> DataSummary:
-    variables = {name: _described(value) for name, value in study.data.values.items()}
-    for name in variables.keys() & study.data.origins.keys():
-        variables[name]["origin"] = study.data.origins[name]
-    return {"tables": study.data.tables, "variables": variables}
+def data_summary(data: Data) -> DataSummary:
+    variables = {name: _described(value) for name, value in data.values.items()}
+    for name in variables.keys() & data.origins.keys():
+        variables[name]["origin"] = data.origins[name]
+    return {"tables": data.tables, "variables": variables}
 
 
 def _described(variable: Array | Labels) -> VariableSummary:

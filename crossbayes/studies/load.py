@@ -1,5 +1,6 @@
 """Reads a study, applies a run's overrides, and checks it. Nothing here imports a backend's library."""
 
+import copy
 import math
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -224,6 +225,17 @@ class Reading:
     def split(self, column: str, warnings: list[str]) -> list[tuple[str, Table]]:
         """The table's rows for each value of a column."""
         return split_table(self.needs, self.sources, column, warnings)
+
+    def for_parts(self) -> Reading:
+        """Without the whole table, which need not travel with each part."""
+        lean, is_a_frame = copy.copy(self), hasattr(self.overrides.data, "columns")
+        lean.sources = replace(self.sources, table=None)
+        lean.overrides = replace(self.overrides, data=None) if is_a_frame else self.overrides
+        return lean
+
+    def data(self, part: Table, warnings: list[str]) -> Data:
+        """Of a model in the study's own language, not yet checked against it."""
+        return _data(self.needs, replace(self.sources, table=part), self.overrides, warnings)
 
     def study(self, part: Table | None = None) -> Study:
         """With the whole table, or with a part of it."""

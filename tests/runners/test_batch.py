@@ -7,7 +7,7 @@ from scipy import special
 
 import crossbayes
 from crossbayes import StudyError
-from crossbayes.runners import batch
+from crossbayes.runners.batch import job
 from tests.helpers import FITNESS, FITNESS_LOG_BF, command, study
 
 COIN = study({"p": "Beta(1, 1)"}, {"hit": "Bernoulli(p)"}, {"H0": "p == 0.5", "H1": "unconstrained"})
@@ -55,7 +55,7 @@ def test_a_study_that_cannot_be_split_leaves_the_others_and_their_saved_work(tmp
     frame = pd.DataFrame({"coin": [1, 1, 2], "hit": [1, 1, 0]})
     options = {"data": frame, "by": "coin", "backends": "reference", "workers": 1, "out": tmp_path / "out"}
     crossbayes.run(COIN, progress=False, **options)
-    monkeypatch.setattr(batch, "_run", lambda *_: 1 / 0)
+    monkeypatch.setattr(job, "run_alone", lambda *_: 1 / 0)
     result = crossbayes.run([{"model": "nonesuch"}, COIN], progress=False, **options)
     assert [run["exit_code"] for run in result.record["runs"]] == [2, 0, 0]
     assert "nonesuch is not a library model" in repr(result)

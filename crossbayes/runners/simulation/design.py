@@ -21,9 +21,9 @@ from crossbayes.models import limits
 from crossbayes.models.checker.check import type_model
 from crossbayes.models.language.expressions import Distribution, Name
 from crossbayes.models.language.labels import length_of
+from crossbayes.runners.analyses.batched_quadrature import work_for_each
 from crossbayes.runners.execution.journal import digest, study_digest
 from crossbayes.runners.execution.tasks import Task, TaskResult
-from crossbayes.runners.simulation.batched_quadrature import work_for_each
 from crossbayes.runners.simulation.evidence import Evidences, backends_for_task, evidences_of, first_inquiry
 from crossbayes.runners.simulation.sizes import SampleSize, at_size, size_of
 from crossbayes.runners.simulation.source import Source, simulated_names

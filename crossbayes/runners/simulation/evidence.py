@@ -25,9 +25,9 @@ from crossbayes.inference.inquiry import Inquiry
 from crossbayes.inference.seeds import seed_for
 from crossbayes.models.checker.check import check_model
 from crossbayes.models.ir.program import Cell
+from crossbayes.runners.analyses.batched_quadrature import BatchedQuadrature, DataSets, work_for_each
 from crossbayes.runners.analyses.curves import batch_evidences, cheapest_fit, quickest
 from crossbayes.runners.execution.tasks import TaskResult
-from crossbayes.runners.simulation.batched_quadrature import BatchedQuadrature, work_for_each
 from crossbayes.studies.load import Study
 
 _FEWEST_TOGETHER = 3
@@ -181,7 +181,17 @@ def _together(study: Study, data: Batch, identities: Sequence[object], found: Ev
     first, inquiry = first_inquiry(study, data, identities)
     if work_for_each(inquiry, data) is None:
         return
-    together = BatchedQuadrature(inquiry, {name: value[..., first:] for name, value in data.items()})
+    together = BatchedQuadrature(
+        inquiry,
+        [
+            DataSets(
+                inquiry.study.checked,
+                inquiry.listed,
+                {name: value[..., first:] for name, value in data.items()},
+                len(identities) - first,
+            )
+        ],
+    )
     for row in rows:
         found.values[row, first:], found.errors[row, first:], method = together.evidence(inquiry.listed_problems[row])
         found.methods[row, first:] = f"{REFERENCE} {method}"

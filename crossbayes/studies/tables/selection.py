@@ -286,9 +286,10 @@ def _matching(
                 and label.casefold().replace(" ", "") in levels[i].casefold().replace(" ", "")
             ):
                 warnings.append(f"The label {levels[i]!r} in {column} is not counted as {label!r}.")
-    blank = [i for i, level in enumerate(levels) if level.casefold() in cells.MISSING_LABELS and i not in chosen]
-    _without_a_label(table, column, np.flatnonzero(np.isin(codes, blank)), options, warnings)
-    return np.isin(codes, chosen)
+    is_chosen = np.bincount(np.array(chosen, dtype=int), minlength=len(levels)) > 0
+    is_blank = np.array([level.casefold() in cells.MISSING_LABELS for level in levels], dtype=bool) & ~is_chosen
+    _without_a_label(table, column, np.flatnonzero(is_blank[codes]), options, warnings)
+    return is_chosen[codes]
 
 
 def _without_a_label(

@@ -46,7 +46,7 @@ class Table:
 
     def part(self, positions: NDArray[np.intp]) -> Table:
         columns: dict[str, Cells] = {
-            name: [cells[i] for i in positions] if isinstance(cells, list) else cells[positions]
+            name: [cells[i] for i in positions.tolist()] if isinstance(cells, list) else cells[positions]
             for name, cells in self.columns.items()
         }
         return replace(self, columns=columns, rows=self.rows[positions])

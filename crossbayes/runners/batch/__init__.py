@@ -1,0 +1,1 @@
+"""Batches: many studies, or one for each value of a column."""
