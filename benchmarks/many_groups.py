@@ -18,7 +18,8 @@ model: {extends: jzs_two_sample, hypotheses: {H0: delta == 0, H1: unconstrained%
 data: {x1: {column: y, where: {arm: a}}, x2: {column: y, where: {arm: b}}}
 """
 LOOP = """suppressMessages(library(BayesFactor)); d <- read.csv("%s")
-for (g in split(d, d$group)) cat(format(ttestBF(g$y[g$arm == "a"], g$y[g$arm == "b"])@bayesFactor$bf, digits = 17), "")"""
+one <- function(g) ttestBF(g$y[g$arm == "a"], g$y[g$arm == "b"])@bayesFactor$bf
+for (g in split(d, d$group)) cat(format(one(g), digits = 17), "")"""
 
 
 def compare(folder, name, sizes, repeats):

@@ -19,7 +19,8 @@ from crossbayes.backends.protocol import Model
 from crossbayes.backends.registry import REFERENCE, backend_named
 from crossbayes.errors import CrossbayesError
 
-_NICENESS = 5  # the caller, which has the first answer, goes before imports and compilers
+# The caller, which has the first answer, goes first. Then Stan, whose compiler is the longest single job.
+_NICENESS, _STANS_NICENESS = 8, 4
 
 
 def _die_with_parent(scratch: str) -> None:
@@ -71,7 +72,7 @@ def serve(name: str, connection: Connection[Any, Any]) -> None:
 
 
 if __name__ == "__main__":
-    os.nice(_NICENESS)
+    os.nice(_STANS_NICENESS if sys.argv[1] == "stan" else _NICENESS)
     gc.set_threshold(50_000)  # the usual 2,000 spends a seventh of a compilation on looking through its graphs
     threading.Thread(target=_die_with_parent, args=(os.environ["TMPDIR"],), daemon=True).start()
     serve(sys.argv[1], Connection(int(sys.argv[2])))
