@@ -110,6 +110,6 @@ def test_the_first_answer_comes_marked_and_beside_the_json(backends):
 
 def test_there_is_no_first_answer_if_it_is_the_last_or_unreliable(capsys):
     crossbayes.run(FITNESS, backends="reference")
-    improper = study({"a": "Flat()", "b": "Flat()"}, {"y": "Normal(a + b, 1)"}, data={"y": 1})
+    improper = study({"a": "Flat()", "b": "Flat()"}, {"y": "Normal(a + b, 1)"}, data={"y": [1, 2, 4]})
     assert not crossbayes.run(improper | {"sampling": {"draws": 100, "tune": 100}}, backends="stan,reference").sound
     assert "Not yet" not in capsys.readouterr().err

@@ -14,16 +14,17 @@ from crossbayes.models.language.expressions import names_in
 type Purpose = Literal["gradient", "density", "terms"]
 
 
-def compiled(source: str, cell: Cell, purpose: Purpose) -> tuple[Code, list[str]]:
-    """The code, and the names of the terms. Its arguments are where each draw's coordinates start, and the inputs.
+def compiled(source: str, cell: Cell, purpose: Purpose) -> Code:
+    """After the point, its arguments are where each draw's coordinates start, and the inputs.
 
-    Its further outputs are the terms, if they are the purpose; or else their sum, and then the values of the draws.
+    Its further outputs are the steps' terms, if they are the purpose; or else their sum, and then the draws' values.
     """
     model = model_function(source)(**cell.inputs)
     with model:
-        terms = _terms(model)
+        by_step = _terms(model)
+        terms = [by_step.get(step.name, pt.zeros(())) for step in cell.program.scored_steps]
         values = model.replace_rvs_by_values([model[draw.name] for draw in cell.program.draws])
-        further = [*terms.values()] if purpose == "terms" else [pt.as_tensor(sum(terms.values(), 0.0)), *values]
+        further = terms if purpose == "terms" else [pt.as_tensor(sum(by_step.values(), 0.0)), *values]
         outputs = [sum(term.sum() for term in model.logp(sum=False)), *further]
         point, starts = pt.dvector("point"), pt.lvector("starts")
         inputs = {
@@ -38,8 +39,7 @@ def compiled(source: str, cell: Cell, purpose: Purpose) -> tuple[Code, list[str]
                 part = part.reshape((inputs[model[rows]], -1))
             replacements[variable] = variable.type.filter_variable(part)
         log_density, *further = graph_replace(outputs, replacements, strict=False)
-        code, _ = linked([point, starts, *inputs.values()], log_density, further, purpose == "gradient")
-    return code, list(terms)
+        return linked([point, starts, *inputs.values()], log_density, further, purpose == "gradient")[0]
 
 
 def _terms(model: Any) -> dict[str, Any]:

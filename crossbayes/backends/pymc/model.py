@@ -6,7 +6,6 @@ import re
 import sys
 from collections.abc import Callable
 from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,10 +13,11 @@ import numpy as np
 
 from crossbayes.arrays import Array, Batch
 from crossbayes.backends import printing
-from crossbayes.backends.cache import cached, code_in, processor
+from crossbayes.backends.cache import code_in, name_for
 from crossbayes.backends.protocol import COMPILING, WORTH_A_FUNCTION, Chains, Notify, Settings, Start, rejecting
-from crossbayes.backends.pymc import machine_code
 from crossbayes.backends.pymc.kernel import Code, Kernel
+from crossbayes.backends.pymc.machine_code import kept
+from crossbayes.backends.versions import versions
 from crossbayes.errors import BackendError
 from crossbayes.models.ir.program import Cell
 
@@ -27,17 +27,14 @@ if TYPE_CHECKING:
 type ChainsOf = Callable[[Kernel, Settings, Start], Chains]
 
 sys.setrecursionlimit(50_000)  # PyTensor follows a graph to its full depth
-_loaded: dict[tuple[str, Purpose], tuple[Code, list[str]]] = {}
 
 
 @cache
 def _toolchain() -> object:
-    """All that shapes the machine code, besides the model's source."""
+    """All that shapes the graph, besides the model's source."""
     flags = re.sub(r"base_compiledir=('[^']*'|[^,]*)", "", os.environ["PYTENSOR_FLAGS"])
-    numba = sorted(item for item in os.environ.items() if re.match("NUMBA_(?!CACHE_DIR)", item[0]))
-    tools = [version(package) for package in ("pymc", "pytensor", "numba", "llvmlite", "numpy", "scipy")]
-    ours = (Path(__file__).with_name(name) for name in ("graphs.py", "linking.py", "kernel.py", "machine_code.py"))
-    return tools, flags, numba, code_in(printing.__file__, *ours), sys.version, processor()
+    ours = (Path(__file__).with_name(name) for name in ("graphs.py", "linking.py", "kernel.py"))
+    return name_for((versions(("pymc", "pytensor")), flags, code_in(printing.__file__, *ours)))
 
 
 class PyMCModel:
@@ -52,39 +49,27 @@ class PyMCModel:
             raise BackendError("PyMC's integers end at 2,147,483,647, and a count is larger.", "Leave PyMC out.")
         starts = np.array([*(part.start for part in cell.layout.values()), cell.dimension])
         self.arguments = (starts, *cell.inputs.values())
+        self.kernels: dict[Purpose, Kernel] = {}
         self.scoring: Purpose = "density" if cell.cost > WORTH_A_FUNCTION or cell.states is not None else "gradient"
 
-    def _compiled(self, purpose: Purpose) -> tuple[Code, list[str]]:
-        key = (self.source, purpose)
-
-        def compile_here() -> None:
+    def _kernel(self, purpose: Purpose) -> Kernel:
+        def compile_here() -> Code:
             self.notify(COMPILING)
             from crossbayes.backends.pymc.graphs import compiled
 
-            _loaded[key] = compiled(self.source, self.cell, purpose)
+            return compiled(self.source, self.cell, purpose)
 
-        def build(folder: Path) -> None:
-            compile_here()
-            (folder / "code").write_bytes(machine_code.dumped(_loaded[key][0]))
-            (folder / "terms").write_text(" ".join(_loaded[key][1]), encoding="utf-8")
-
-        if key not in _loaded:
+        if purpose not in self.kernels:
             kinds = [(name, value.dtype.name, value.ndim) for name, value in self.cell.inputs.items()]
-            entry = cached("pymc", (key, kinds, _toolchain()), build)
-        if key not in _loaded and (content := (entry.folder / "code").read_bytes()):
-            _loaded[key] = machine_code.loaded(content), (entry.folder / "terms").read_text(encoding="utf-8").split()
-        if key not in _loaded:
-            compile_here()
-        return _loaded[key]
-
-    def _kernel(self, purpose: Purpose) -> Kernel:
-        return Kernel(self._compiled(purpose)[0], self.arguments)
+            code = kept((self.source, purpose, kinds, _toolchain()), compile_here)
+            self.kernels[purpose] = Kernel(code, self.arguments)
+        return self.kernels[purpose]
 
     def evaluate(self, points: Array) -> Array:
         return self._kernel(self.scoring).rows(points)[0]
 
     def terms(self, points: Array) -> dict[str, Array]:
-        names = self._compiled("terms")[1]
+        names = [step.name for step in self.cell.program.scored_steps]
         return dict(zip(names, self._kernel("terms").rows(points, len(names))[2].T, strict=True))
 
     def density(self, points: Array) -> Array:

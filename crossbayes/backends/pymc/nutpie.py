@@ -4,7 +4,7 @@ import importlib.machinery
 import importlib.util
 import time
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numba
@@ -12,8 +12,10 @@ import numpy as np
 from arro3.core import list_flatten
 
 from crossbayes.arrays import Array
+from crossbayes.backends.cache import code_in
 from crossbayes.backends.protocol import Chains, Settings, Start, is_correlated, phases
-from crossbayes.backends.pymc.kernel import Kernel
+from crossbayes.backends.pymc.kernel import Code, Kernel
+from crossbayes.backends.pymc.machine_code import code_of, kept
 from crossbayes.errors import BackendError
 
 _REALS = numba.types.CPointer(numba.float64)
@@ -30,15 +32,21 @@ def _extension() -> Any:
 _lib = _extension()
 
 
-@numba.cfunc(numba.int64(numba.uint64, numba.uint64, _REALS, _REALS, numba.types.voidptr), cache=True)
 def _record(dimension: int, width: int, point: Any, recorded: Any, unused: Any) -> int:
     for i in range(dimension):
         recorded[i] = point[i]
     return 0
 
 
+@cache
+def _recorder() -> Code:
+    signature = numba.int64(numba.uint64, numba.uint64, _REALS, _REALS, numba.types.voidptr)
+    return kept(code_in(__file__), lambda: code_of(numba.njit(_record), signature))
+
+
 def chains_of(kernel: Kernel, settings: Settings, start: Start) -> Chains:
     """nutpie takes no first metric. It does not time its warm-up either, so the time is split as the gradients are."""
+    _recorder()  # compiles, which is not sampling time
     began, seeds = time.perf_counter(), np.random.SeedSequence(settings.seed).generate_state(settings.chains).tolist()
     with ThreadPoolExecutor(settings.cores) as threads:
         one = partial(_chain, kernel, settings, is_correlated(start.covariance))
@@ -56,7 +64,7 @@ def _chain(kernel: Kernel, settings: Settings, correlated: bool, first: Array, s
     size, sizes = len(first), dict[str, int]()
     model = _lib.PyMcModel(
         _lib.LogpFunc(kernel.code.address, kernel.for_one_point.ctypes.data, kernel),
-        _lib.ExpandFunc(size, size, _record.address, 0, _record),
+        _lib.ExpandFunc(size, size, _recorder().address, 0, _recorder()),
         _lib.PyVariable.new_variables(["point"], ["float64"], [[size]], sizes, {}),
         size,
         sizes,

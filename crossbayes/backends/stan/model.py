@@ -7,7 +7,7 @@ from crossbayes.backends.protocol import Notify
 from crossbayes.backends.stan.building import built
 from crossbayes.backends.stan.library import Library
 from crossbayes.backends.stan.sampling import Sampler
-from crossbayes.backends.stan.source import parameter_name, scored_steps, stan_data, stan_source
+from crossbayes.backends.stan.source import parameter_name, stan_data, stan_source
 from crossbayes.models.ir.program import Cell
 
 
@@ -25,7 +25,7 @@ class StanModel:
     def terms(self, points: Array) -> dict[str, Array]:
         weighted, steps = (
             built(stan_source(self.cell.program, weighted=True), self.notify),
-            scored_steps(self.cell.program),
+            self.cell.program.scored_steps,
         )
         return {
             step.name: Library(weighted, self.data | {"Weight": weights}).density(points)

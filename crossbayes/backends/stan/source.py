@@ -162,17 +162,13 @@ def parameter_name(draw: Draw) -> str:
     return f"Rows_{draw.name}" if _is_array(draw) else draw.name
 
 
-def scored_steps(program: Program) -> list[Scored]:
-    return [step for step in program.steps if not isinstance(step, Define)]
-
-
 def stan_source(program: Program, weighted: bool = False) -> str:
     """With `weighted`, the data `Weight` multiply the terms, so that they can be read one at a time."""
     printer = _Printer(program)
     data = [line for entry in program.inputs for line in _declaration(entry)]
     parameters = [printer.parameter(draw) for draw in program.draws]
     if weighted:
-        data.append(f"array[{len(scored_steps(program))}] int Weight;")
+        data.append(f"array[{len(program.scored_steps)}] int Weight;")
     statements, scored = [], 0
     for step in program.steps:
         if isinstance(step, Define):

@@ -267,6 +267,10 @@ class Program(_SentToWorkers):
     log_jacobian: Expr
     recovery: tuple[Recovery, ...] = ()
 
+    @property
+    def scored_steps(self) -> list[Scored]:
+        return [step for step in self.steps if not isinstance(step, Define)]
+
     @cached_property
     def smooth(self) -> bool:
         """Whether the density is sure to have no kink and no jump."""
