@@ -95,3 +95,41 @@ def test_a_finished_batch_is_not_run_again_unless_a_value_changes(tmp_path, monk
     for own, count in ((frame, 1), (frame.copy(), 1), (frame.assign(y=frame.y + (frame.index == 100)), 2)):
         batch(source, own, out=tmp_path / "out")
         assert len(calls) == count
+
+
+def rows_of(**columns):
+    groups = zip(*columns.values(), strict=True)
+    return pd.concat(pd.DataFrame(dict(zip(columns, own, strict=True)) | {"g": i}) for i, own in enumerate(groups))
+
+
+@pytest.mark.parametrize("count", ["n", "len(y)"])
+def test_a_region_that_reads_the_number_of_rows_has_each_groups_own_mass(count):
+    ys = [np.random.default_rng(n).normal(0.1, 1, n) for n in (20, 80, 20, 80, 45)]
+    model = {"prepared": {"n": "len(y)"}, "priors": {"mu": "Normal(0, 1)"}, "likelihoods": {"y": "Normal(mu, 1)"}}
+    model["hypotheses"] = {"H1": "unconstrained", "Small": f"abs(mu) < 1 / sqrt({count})"}
+    for run, y in zip(batch({"model": model}, rows_of(y=ys)).record["runs"], ys, strict=True):
+        ends, precision = np.array([-1, 1]) / len(y) ** 0.5, len(y) + 1
+        masses = np.diff([stats.norm.cdf(ends, y.sum() / precision, precision**-0.5), stats.norm.cdf(ends)])
+        assert run["hypotheses"]["Small"]["log_bf"] == pytest.approx(np.log(masses[0] / masses[1]).item(), abs=0.002)
+
+
+def test_a_group_whose_covariate_breaks_the_model_is_refused_wherever_it_stands():
+    model = {"priors": {"a": "Gamma(2, 1)", "b": "HalfNormal(1)"}, "likelihoods": {"k": "Poisson(a + b * x)"}}
+    frame = rows_of(k=[[3, 4, 6]] * 5, x=[[first, 0.5, 1.5] for first in (0.1, 0.2, -0.1, 0.3, 0.4)])
+    assert [run["exit_code"] for run in batch({"model": model}, frame).record["runs"]] == [0, 0, 2, 0, 0]
+
+
+def test_bounds_that_the_outcomes_impose_are_each_groups_own():
+    model = {"priors": {"top": "Pareto(1, 2)"}, "likelihoods": {"y": "Uniform(0, top)"}}
+    tops = np.array([1.5, 3.5, 1.2, 2.5, 9.5])
+    runs = batch({"model": model}, rows_of(y=[[0.5, 0.7, top] for top in tops])).record["runs"]
+    assert [run["hypotheses"]["H1"]["log_evidence"] for run in runs] == pytest.approx(np.log(0.4 / tops**5), abs=0.001)
+
+
+def test_a_crash_in_one_group_costs_that_group_only(monkeypatch):
+    monkeypatch.setattr(together, "run_alone", lambda *given, **more: 1 / 0)
+    monkeypatch.setattr(
+        together, "_blocks", lambda reading, parts, blocks=together._blocks: blocks(reading, parts[:-1])
+    )
+    runs = batch(T_TEST, frame_of(np.random.default_rng(1).normal(size=(5, 2, 9)))).record["runs"]
+    assert [run["exit_code"] for run in runs] == [0, 0, 0, 0, 3]

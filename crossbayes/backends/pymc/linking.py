@@ -3,6 +3,7 @@
 import ctypes
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
@@ -145,10 +146,11 @@ def _through_python(function: Any, inputs: Sequence[Any], gradient: bool) -> Cod
         given, slopes = (array_at(address, (count, dimension)) for address in (points, gradients))
         logs, further = array_at(densities, [count]), array_at(further_at, (count, width))
         for row in range(count):
-            with np.errstate(all="ignore"):
+            logs[row] = np.nan
+            with np.errstate(all="ignore"), suppress(Exception):  # ctypes would print it, and answer that all is well
                 logs[row], *others = function(given[row], *arguments)
-            slopes[row] = others.pop(0) if gradient else 0
-            further[row] = np.hstack([[], *others])[:width]
+                slopes[row] = others.pop(0) if gradient else 0
+                further[row] = np.hstack([[], *others])[:width]
         return 0 if np.isfinite(logs.sum() + slopes.sum()) else _NOT_FINITE
 
     callback = SIGNATURE(kernel)

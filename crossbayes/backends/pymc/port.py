@@ -130,7 +130,8 @@ class PyMCPort:
         with users_code(port.file):
             build = builder(port)
             opened = cls(build(port.data), port.observed, build, port.data, port.noncentred)
-            opened.gradient(np.zeros((1, len(opened.outline.bounded))))
+            if opened.evaluate(origin := np.zeros((1, len(opened.outline.bounded))))[0] == -np.inf:
+                opened.complaint(origin[0])  # which raises any error that the compiled code took for a density of zero
         return opened
 
     def _is_random(self, deterministic: Any) -> bool:

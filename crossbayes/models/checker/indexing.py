@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from crossbayes.models.checker.scope import Scope
 
 FIRST_ROWS = " first rows"  # ends the name of the positions at which a column's labels first occur
+_FEW = 10
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,10 @@ class Indexing:
         if position.shape.rank > 1:
             raise StudyError(f"A matrix cannot be an index: {text_of(expr)}", "Use a number or a vector.", expr.at)
         if not self.scope.is_random(position):
-            check_positions(evaluate_once(position, self.scope.values), axis.size, expr)
+            check_positions(positions := evaluate_once(position, self.scope.values), axis.size, expr)
+            # Three rows may well read two of a parameter's three elements.
+            if axis.size > (_FEW if self.scope.is_random(self.scope.typed(expr.args[0])) else 2):
+                _check_no_mask(positions, axis.size, expr)
         return position
 
     def _sliced(self, expr: Apply, written: Apply, length: int) -> Expr:
@@ -123,6 +127,13 @@ def check_positions(positions: Array, length: int, expr: Expr) -> None:
         cause = f"{text_of(expr)} asks for position {positions[wrong].flat[0]:g} of {length}."
         cure = f"Positions are whole numbers from 0 to {length - 1}. For groups, declare the parameter as a[group]."
         raise StudyError(cause, cure, expr.at)
+
+
+def _check_no_mask(positions: Array, length: int, expr: Expr) -> None:
+    """To NumPy and R it would choose elements. Here it would repeat the first two."""
+    if positions.shape == (length,) and positions.max() <= 1:
+        cause = f"The index of {text_of(expr)} is a 0 or 1 for each element, but an index gives positions."
+        raise StudyError(cause, "To keep some rows, select them under `data`: {column: y, where: {kept: 1}}.", expr.at)
 
 
 def by_label(scope: Scope, by_row: Expr, axis: Axis) -> Expr | None:

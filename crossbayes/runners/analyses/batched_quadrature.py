@@ -24,33 +24,37 @@ from crossbayes.models.ir.coordinates import constrain
 from crossbayes.models.ir.model import CheckedModel, Hypothesis
 from crossbayes.models.ir.program import Cell, Input
 from crossbayes.models.language.evaluate import batch_of, evaluate
-from crossbayes.models.language.expressions import Expr, names_outside
+from crossbayes.models.language.expressions import Expr, names_in, names_outside
 from crossbayes.models.language.laws import family_of
 from crossbayes.models.passes.lower import lower
 
 _MOST_ROUNDING = 1e-6  # past this a data set goes the ordinary way, which counts rounding in its error
 
 
-def _differing(checked: CheckedModel, simulated: Collection[str]) -> set[str]:
+def derived_from(checked: CheckedModel, simulated: Collection[str]) -> set[str]:
     names = set(simulated)
     for name, expr in checked.derived.items():
         names |= {name} if not names.isdisjoint(names_outside(expr)) else set()
     return names
 
 
+def _of_the_prior(hypothesis: Hypothesis) -> list[Expr]:
+    """The priors and the region, and all that they are computed from."""
+    model = hypothesis.model
+    roots = [expr for parameter in model.parameters.values() for expr in parameter.expressions]
+    roots += [hypothesis.region] if hypothesis.region else []
+    return roots + [expr for name in model.ancestors(roots) for expr in model.definitions[name].expressions]
+
+
 def work_for_each(inquiry: Inquiry, simulated: Collection[str]) -> float | None:
     """Roughly the operations for one data set; None unless only the likelihoods read what is simulated."""
     if inquiry.batch:  # whose closed form is quicker than grids on all parameters
         return None
-    differing, written = _differing(inquiry.study.checked, simulated), inquiry.study.source.written
+    differing, written = derived_from(inquiry.study.checked, simulated), inquiry.study.source.written
     structure: list[Expr] = [hypothesis.constraint for hypothesis in written.hypotheses if hypothesis.constraint]
     sections = [written.entries, *(hypothesis.replacements for hypothesis in written.hypotheses)]
     structure += [size for entries in sections for prior in entries.priors.values() for size in prior.sizes]
-    for hypothesis in inquiry.listed:
-        model = hypothesis.model
-        roots = [expr for parameter in model.parameters.values() for expr in parameter.expressions]
-        roots += [hypothesis.region] if hypothesis.region else []
-        structure += roots + [expr for name in model.ancestors(roots) for expr in model.definitions[name].expressions]
+    structure += [expr for hypothesis in inquiry.listed for expr in _of_the_prior(hypothesis)]
     cells = [part.cell for problem in inquiry.listed_problems for part in problem.parts(REFERENCE_FORM)]
     if any(not differing.isdisjoint(names_outside(expr)) for expr in structure) or not all(map(_is_plain, cells)):
         return None
@@ -78,7 +82,7 @@ class DataSets:
     ) -> None:
         self.hypotheses, self.values = {each.name: each for each in hypotheses}, checked.values
         self.count = count
-        differing, batch = _differing(checked, data), batch_of(self.values) | data
+        differing, batch = derived_from(checked, data), batch_of(self.values) | data
         used = {
             name
             for model in (hypothesis.model for hypothesis in hypotheses)
@@ -93,6 +97,15 @@ class DataSets:
                 batch[name] = evaluate(expr, batch)
         sets = {name: batch[name] for name in differing & used}
         self.reported = {name: np.broadcast_to(batch[name], self.count) for name in reported}
+        # A prior may read the number of rows, which does not differ within these data sets but may between blocks.
+        self.prior = (
+            repr([each.pins for each in hypotheses]),
+            *(
+                (name, self.values[name].shape, None if name in differing else self.values[name].tobytes())
+                for name in names_in(*(expr for each in hypotheses for expr in _of_the_prior(each)))
+                if name in self.values
+            ),
+        )
         self.usable = np.ones(self.count, dtype=bool)
         for name, value in sets.items():
             dists = [h.model.likelihoods[name] for h in hypotheses if name in h.model.likelihoods]
@@ -110,7 +123,7 @@ class DataSets:
             value = cell.sets[entry.name][..., 0] if entry.name in cell.sets else cell.inputs[entry.name]
             return value.shape, None if entry.kind in ("real", "whole") else value.tobytes()
 
-        return tuple(
+        return self.prior, *(
             (name, cell.program, cell.dimension, *(form_of(cell, entry) for entry in cell.program.inputs))
             for name, cells in self.cells.items()
             for cell in cells

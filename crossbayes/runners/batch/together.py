@@ -26,9 +26,10 @@ from crossbayes.models.language.labels import Labels, numbers_of
 from crossbayes.results.bayes_factors import Headline
 from crossbayes.results.run_record import data_summary, record_of
 from crossbayes.results.strict_json import strict
-from crossbayes.runners.analyses.batched_quadrature import BatchedQuadrature, DataSets, work_for_each
+from crossbayes.runners.analyses.batched_quadrature import BatchedQuadrature, DataSets, derived_from, work_for_each
 from crossbayes.runners.batch.alone import kept_of, refused, run_alone
-from crossbayes.runners.execution.tasks import TaskResult
+from crossbayes.runners.execution.executors import LostError
+from crossbayes.runners.execution.tasks import TaskResult, guarded
 from crossbayes.runners.run.job import Job, Options
 from crossbayes.studies.load import Reading, Study
 from crossbayes.studies.schema import Analyses
@@ -74,14 +75,18 @@ def run_together(reading: Reading, parts: Sequence[Table]) -> TaskResult:
             with suppress(*_FROM_EXTREME_DATA):
                 results |= dict(_results(blocks))
     members = [results.get(number) or _alone(reading, part) for number, part in enumerate(parts)]
-    return {"members": [{key: value for key, value in each.items() if key != "retry"} for each in members]}
+    # A failure may pass. And the task's key knows the model only through a group that has an answer.
+    retry = any(each["exit_code"] == 3 for each in members) or all(each["problem"] for each in members)
+    return {"members": [{key: value for key, value in x.items() if key != "retry"} for x in members], "retry": retry}
 
 
 def _alone(reading: Reading, part: Table) -> TaskResult:
     try:
-        result = run_alone(reading.study(part), kernel_density=False)
+        result = guarded(lambda: run_alone(reading.study(part), kernel_density=False))
     except StudyError as error:
         return refused(str(error), error.exit_code)
+    except LostError as error:
+        return refused(error.cause, 3)
     return result if result["problem"] else result | {"posterior": [], "finite": []}
 
 
@@ -92,8 +97,7 @@ def _blocks(reading: Reading, parts: Sequence[Table]) -> Iterator[_Block]:
             if inquiry is None:
                 inquiry = Inquiry.of(reading.study(part), REFERENCE_FORM)
                 observed = _observed(inquiry.study)
-                # Ties can make such a posterior improper far from its mode, and only the checker would know.
-                is_delicate = any(map(invites_modes, inquiry.listed))
+                is_delicate = _needs_the_checker(inquiry)
             group = _Group(number, reading.data(part, warnings := list[str]()), warnings)
             if is_delicate:
                 reading.study(part)
@@ -105,6 +109,20 @@ def _blocks(reading: Reading, parts: Sequence[Table]) -> Iterator[_Block]:
                 yield _block(reading.study(parts[groups[0].number]), groups, observed, inquiry)
                 break
             groups = groups[1:]
+
+
+def _needs_the_checker(inquiry: Inquiry) -> bool:
+    """Whether a group's own values can make the study senseless away from the mode, where quadrature would not see it.
+
+    A covariate can put an argument out of its range, and ties can make a heavy-tailed posterior improper.
+    """
+    from_the_table = derived_from(inquiry.study.checked, inquiry.study.data.positions)
+    for model in (each.model for each in inquiry.listed):
+        roots = [expr for law in model.likelihoods.values() for expr in law.expressions]
+        roots += [expr for name in model.ancestors(roots) for expr in model.definitions[name].expressions]
+        if any(not from_the_table.isdisjoint(names_outside(expr)) for expr in roots):
+            return True
+    return any(map(invites_modes, inquiry.listed))
 
 
 def _observed(study: Study) -> set[str]:

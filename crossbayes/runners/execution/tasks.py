@@ -47,7 +47,7 @@ class Resources:
         return local(count) if count > 1 else here()
 
 
-def _guarded(call: Call) -> TaskResult:
+def guarded(call: Call) -> TaskResult:
     try:
         return call()
     except CrossbayesError:
@@ -84,7 +84,7 @@ def execute(
                 advance(task.size, True)
                 continue
             pool = pool or stack.enter_context(resources.pool(count - number))
-            running[pool.submit(partial(_guarded, task.call))] = number, task
+            running[pool.submit(partial(guarded, task.call))] = number, task
             collect(pool.window() - 1)
         collect(0)
     return [results[number] for number in sorted(results)]
