@@ -102,3 +102,11 @@ def test_a_backend_that_cannot_run_gives_exit_3_and_the_others_results(tmp_path)
     assert done.returncode == 3
     assert "328.97" in done.stdout
     assert "stan could not run" in done.stdout
+
+
+def test_sampling_does_not_change_the_key_of_a_stan_program_but_a_compilers_flag_does(monkeypatch):
+    before = toolchain.ready(print).identity
+    monkeypatch.setenv("STAN_NUM_THREADS", "1")
+    assert toolchain.ready(print).identity == before
+    monkeypatch.setenv("STAN_THREADS", "true")
+    assert toolchain.ready(print).identity != before

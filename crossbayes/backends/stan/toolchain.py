@@ -29,7 +29,8 @@ class Toolchain:
     def identity(self) -> object:
         """All that decides the machine code. A user's own flags may target this very processor."""
         local = code_in(*self.home.glob("make/local"))
-        flags = sorted(item for item in os.environ.items() if re.match("CXX|CPPFLAGS|LDFLAGS|STAN", item[0]))
+        # cmdstanpy sets STAN_NUM_THREADS whenever it samples, and no compiler reads that.
+        flags = sorted(item for item in os.environ.items() if re.match("CXX|CPPFLAGS|LDFLAGS|STAN(?!_NUM)", item[0]))
         return self.version, str(self.home), local, flags, processor()
 
     @property
