@@ -77,8 +77,11 @@ def by_blackjax(live):
 
 def by_stan(live, folder):
     (file := Path(tempfile.mkdtemp(dir=folder), "model.stan")).write_text(live.model.code())
-    model, settings = cmdstanpy.CmdStanModel(stan_file=file), {"parallel_chains": 1, "show_progress": False}
-    return clocked(lambda seed: model.sample(live.data, CHAINS, seed=seed, iter_sampling=DRAWS, **settings).draws())
+    model, settings = (
+        cmdstanpy.CmdStanModel(stan_file=file),
+        {"chains": CHAINS, "parallel_chains": 1, "show_progress": False},
+    )
+    return clocked(lambda seed: model.sample(live.data, seed=seed, iter_sampling=DRAWS, **settings).draws())
 
 
 def studies():

@@ -5,8 +5,8 @@ from crossbayes.studies.load import load_study
 
 
 def study_with(prepared):
-    model = {"prepared": prepared, "priors": {"mu[2]": "Normal(0, 1)"}, "likelihoods": {"z": "Normal(mu[z > 2], 1)"}}
-    return {"model": model, "data": {"y": [1, 2.5, -1]}}
+    model = {"prepared": prepared, "priors": {"mu[2]": "Normal(0, 1)"}, "likelihoods": {"z": "Normal(mu[x > 2], 1)"}}
+    return {"model": model, "data": {"y": [1, 2.5, -1], "x": [1, 3, 5]}}
 
 
 @pytest.mark.parametrize("prepared", [{"z": "y[y > 0]"}, {"kept": "y > 0", "z": "y[kept]"}])
